@@ -1,0 +1,6 @@
+"""PCA that survives corrupted data, as pure JIT-compiled JAX functions."""
+
+import lazy_loader
+
+# The names in __init__.pyi load on first use, so that the command line starts without JAX.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

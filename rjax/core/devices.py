@@ -1,0 +1,72 @@
+"""Work and data over several devices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.typing import ArrayLike
+
+from rjax.core import checks
+
+
+def shard(
+    images: ArrayLike, mesh: Mesh | None = None, weights: ArrayLike | None = None
+) -> tuple[Array, Array]:
+    """Divide images among a mesh's devices, by default all. Returns them and their weights.
+
+    Images of weight zero fill up a count that does not divide evenly, so pass the weights to the
+    fit. With several processes each passes its own images, and the counts may differ.
+    """
+    images = checks.floats(images, "images")
+    given = checks.weights(weights, images)
+    mesh = Mesh(np.array(jax.devices()), "images") if mesh is None else mesh
+    sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+    most = len(images)
+    if jax.process_count() > 1:
+        from jax.experimental.multihost_utils import process_allgather
+
+        most = int(process_allgather(np.array(most)).max())
+    spare = most + -most % len(mesh.local_devices) - len(images)
+
+    def place(values: Array | np.ndarray) -> Array:
+        padded = np.pad(values, [(0, spare)] + [(0, 0)] * (values.ndim - 1)) if spare else values
+        return jax.make_array_from_process_local_data(sharding, np.asarray(padded))
+
+    return place(images), place(np.ones(len(images), images.dtype) if given is None else given)
+
+
+def spread(function: Callable[[Any, Any], Any], shared: Any, members: Any) -> Any:
+    """`vmap` of `function(shared, member)`, with the members divided among the local devices."""
+    batched = jax.vmap(function, (None, 0))
+    count = len(jax.tree.leaves(members)[0])
+    devices = jax.local_devices()[:count]
+    if len(devices) == 1:
+        return batched(shared, members)
+    padded = jax.tree.map(
+        lambda leaf: jnp.concatenate([leaf, leaf[: -count % len(devices)]]), members
+    )
+    each = PartitionSpec("members")
+    mesh = Mesh(np.array(devices), "members")
+    results = jax.shard_map(
+        batched, mesh=mesh, in_specs=(PartitionSpec(), each), out_specs=each, check_vma=False
+    )(shared, padded)
+    return jax.tree.map(lambda leaf: leaf[:count], results)
+
+
+def batch_size(member_bytes: int) -> int:
+    """How many fits of this much data to run at once.
+
+    An accelerator takes what its memory holds. A CPU runs members in turn, so there a batch only
+    saves dispatch, and should stay in cache.
+    """
+    device = jax.local_devices()[0]
+    room = (
+        2**20
+        if device.platform == "cpu"
+        else (device.memory_stats() or {}).get("bytes_limit", 2**32) // 16
+    )
+    return jax.local_device_count() * int(np.clip(room // member_bytes, 1, 256))

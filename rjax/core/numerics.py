@@ -1,0 +1,153 @@
+"""Arithmetic that stays finite and free of scale."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+
+def epsilon(like: Array) -> float:
+    """The rounding unit of an array's dtype."""
+    return float(jnp.finfo(like.dtype).eps)
+
+
+def matvec(a: Array, b: Array) -> Array:
+    """`a @ b` for a matrix and a vector, in either order.
+
+    A CPU always has full precision, but asking it for that makes jax 0.12 six times slower here.
+    """
+    return lax.platform_dependent(
+        a,
+        b,
+        cpu=partial(jnp.matmul, precision="default"),
+        default=partial(jnp.matmul, precision="highest"),
+    )
+
+
+def divide(numerator: ArrayLike, denominator: Array) -> Array:
+    """The quotient, or zero where the denominator is not positive."""
+    valid = denominator > 0
+    return jnp.where(valid, numerator / jnp.where(valid, denominator, 1), 0)
+
+
+def root(squares: Array) -> Array:
+    """The square root, with a zero value and gradient where the argument is not positive."""
+    empty = squares <= 0
+    return jnp.where(empty, 0, jnp.sqrt(jnp.where(empty, 1, squares)))
+
+
+def norm(x: Array, axis: int | None = None) -> Array:
+    """The Euclidean norm, with a finite gradient at zero."""
+    return root(jnp.sum(x * x, axis))
+
+
+def sample_norms(x: Array) -> Array:
+    """The Frobenius norm of each sample."""
+    return root(jnp.sum(x * x, tuple(range(1, x.ndim))))
+
+
+def unit(x: Array) -> Array:
+    """A vector, or each column of a matrix, at unit length. Zero stays zero."""
+    squares = jnp.sum(x * x, 0, keepdims=True)
+    return x * lax.rsqrt(jnp.where(squares > 0, squares, 1))
+
+
+def per_sample(values: Array, like: Array) -> Array:
+    """One value per sample, shaped to broadcast against `like`."""
+    return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
+
+
+def saturating_exp(logs: Array) -> Array:
+    """exp, held just under the dtype's largest number."""
+    return jnp.exp(jnp.minimum(logs, float(np.log(jnp.finfo(logs.dtype).max)) - 1e-3))
+
+
+def generic(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Fixed numbers with no structure that data could share, for starts and broken ties."""
+    return np.random.default_rng(0).standard_normal(shape).astype(dtype)
+
+
+def magnitude(x: Array) -> Array:
+    """A power of two near the largest entry: dividing by it is exact and keeps squares finite."""
+    largest = lax.stop_gradient(jnp.max(jnp.abs(x)))
+    info = jnp.finfo(x.dtype)
+    exponent_bits = np.array(np.inf, x.dtype).view(f"int{info.bits}")
+    power = (largest.view(exponent_bits.dtype) & exponent_bits).view(x.dtype)
+    return jnp.where(power > 0, jnp.minimum(power, 2.0 ** (info.maxexp - 2)), 1)
+
+
+def average(x: Array, weights: Array | None = None) -> Array:
+    """The mean sample."""
+    if weights is None:
+        weights = jnp.ones(len(x), x.dtype)
+    return matvec(divide(weights, weights.sum()), x.reshape(len(x), -1)).reshape(x.shape[1:])
+
+
+class Centred(NamedTuple):
+    """Samples written as `mean + scale * deviations`, with deviations of at most about 1."""
+
+    deviations: Array
+    mean: Array
+    scale: Array
+
+    @property
+    def rounding(self) -> Array:
+        """The squared norm that a deviation can owe to the rounding of the data alone."""
+        return jnp.sum((epsilon(self.mean) * self.mean / self.scale) ** 2)
+
+
+def centre(x: Array, weights: Array | None = None, about: Array | None = None) -> Centred:
+    """Subtract the mean sample, or `about`, and take out the units.
+
+    Data that is not finite gives a NaN mean and zero deviations, on which every solver ends at
+    once: LAPACK may never return from an infinity.
+    """
+    if about is None:
+        shares = (
+            jnp.full(len(x), 1 / len(x), x.dtype) if weights is None else weights / weights.sum()
+        )
+        rough = average(x, weights)
+        about = rough + jnp.sum(per_sample(shares, x) * (x - rough[None]), 0)  # exact if constant
+    deviations = x - about[None]
+    if weights is not None:
+        deviations = jnp.where(per_sample(weights, x) > 0, deviations, 0)
+    finite = jnp.isfinite(about).all()
+    scale = jnp.where(finite, magnitude(deviations), 1)
+    return Centred(jnp.where(finite, deviations / scale, 0), about, scale)
+
+
+def order_statistic(x: Array, rank: int) -> Array:
+    """The `rank`-th least along the first axis, from 1. Bisecting the bits beats XLA's sort."""
+    bits = jnp.finfo(x.dtype).bits
+    integer = jnp.dtype(f"int{bits}")
+
+    def reorder(pattern: Array) -> Array:  # bit patterns of negative floats run backwards
+        return jnp.where(pattern < 0, pattern ^ jnp.iinfo(integer).max, pattern)
+
+    keys = reorder(lax.stop_gradient(x).view(integer))
+
+    def refine(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bounds
+        middle = (low & high) + ((low ^ high) >> 1)
+        enough = jnp.sum(keys <= middle[None], 0, jnp.int32) >= rank
+        return jnp.where(enough, low, middle + 1), jnp.where(enough, middle, high)
+
+    return reorder(lax.fori_loop(0, bits, refine, (keys.min(0), keys.max(0)))[1]).view(x.dtype)
+
+
+def median(x: Array) -> Array:
+    """The median along the first axis. It has no derivative."""
+    x = lax.stop_gradient(x)
+    lower = order_statistic(x, (len(x) + 1) // 2)
+    above = x > lower[None]
+    upper = jnp.where(above.sum(0) * 2 == len(x), jnp.min(jnp.where(above, x, jnp.inf), 0), lower)
+    return lower / 2 + upper / 2
+
+
+def typical(sizes: Array) -> Array:
+    """A positive scale for non-negative values: their median, else their mean, else 1."""
+    middle, mean = median(sizes), sizes.mean()
+    return jnp.where(middle > 0, middle, jnp.where(mean > 0, mean, 1))

@@ -1,0 +1,104 @@
+"""SPCA: sparse PCA as an elastic-net regression (Zou, Hastie and Tibshirani 2006)."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from rjax.core import checks
+from rjax.core.contract import fitter, method
+from rjax.core.linalg import count_rank, orient, polar, principal_axes, short_factor
+from rjax.core.loop import iterate
+from rjax.core.models import Info, VectorModel
+from rjax.core.numerics import centre, divide, matvec, unit
+
+
+@method(takes="vectors")
+def spca(
+    data: ArrayLike,
+    k: int,
+    *,
+    sparsity: ArrayLike = 0.1,
+    ridge: ArrayLike | None = None,
+    tolerance: ArrayLike = 1e-3,
+    max_iterations: int = 2000,
+) -> VectorModel:
+    """Minimise ‖X - ABᵀX‖² + λ₂‖B‖² + Σ λ₁ⱼ‖βⱼ‖₁ over orthonormal A and sparse B.
+
+    Args:
+        data: Samples in rows; images are flattened.
+        k: How many components to find.
+        sparsity: λ₁ as a share of the least λ₁ that empties a column; one value, or one for each.
+        ridge: λ₂ as a share of the largest eigenvalue. By default 1e-6 for data with at least ten
+            samples per feature; otherwise `inf`, the authors' variant for wide data.
+        tolerance: The iteration ends when no entry of the unit-length columns moves by more.
+        max_iterations: The most sweeps.
+    """
+    data = checks.vectors(data, k)
+    if ridge is None:
+        ridge = 1e-6 if len(data) >= 10 * data.shape[1] else np.inf
+    infinite = isinstance(ridge, float) and ridge == np.inf
+    return _fit(
+        data,
+        checks.number(sparsity, "sparsity", data.dtype, shape=(k,)),
+        None if infinite else checks.number(ridge, "ridge", data.dtype),
+        checks.stopping(tolerance, max_iterations, data),
+        steps=max_iterations,
+    )
+
+
+def _soft(x: Array, threshold: Array) -> Array:
+    return x - jnp.clip(x, -threshold, threshold)
+
+
+def _descend(x: Array, a: Array, b: Array, thresholds: Array, ridge: Array) -> Array:
+    """One pass of coordinate descent over the features, for all columns of B at once."""
+
+    def update(residual: Array, given: tuple[Array, Array]) -> tuple[Array, Array]:
+        feature, old = given
+        square = feature @ feature
+        new = divide(_soft(matvec(feature, residual) + square * old, thresholds), square + ridge)
+        return residual - jnp.outer(feature, new - old), new
+
+    return lax.scan(update, x @ (a - b), (x.T, b))[1]
+
+
+@fitter
+def _fit(
+    samples: Array, sparsity: Array, ridge: Array | None, tolerance: Array, *, steps: int
+) -> VectorModel:
+    data = centre(samples)
+    x = short_factor(data.deviations)
+    spectrum, start = principal_axes(x, len(sparsity))
+    thresholds = sparsity * spectrum * abs(start).max(0)  # λ₁/2
+
+    def scattered(columns: Array) -> Array:
+        return ((x @ columns).T @ x).T
+
+    def sweep(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array, Array]:
+        a, previous = state
+        if ridge is None:  # the limit of λ₂B, and of λ₂ times the objective less its constant
+            b = _soft(scattered(a), thresholds[None])
+            quadratic = jnp.sum(b * b)
+        else:
+            b = _descend(x, a, previous, thresholds, ridge * spectrum[0])
+            quadratic = (
+                jnp.sum((x @ b) ** 2) + ridge * spectrum[0] * jnp.sum(b * b) + jnp.sum(x * x)
+            )
+        pull = scattered(b)
+        a = polar(pull)
+        objective = quadratic - 2 * jnp.vdot(a, pull) + 2 * thresholds @ abs(b).sum(0)
+        return (
+            (a, b),
+            objective,
+            abs(unit(b) - unit(previous)).max(where=live, initial=0) <= tolerance,
+        )
+
+    rank = count_rank(spectrum, len(samples) * data.rounding)
+    live = jnp.arange(len(spectrum))[None] < rank
+    (_, b), progress = iterate(sweep, (start, start), steps)
+    basis = orient(jnp.where(live, unit(b), start))
+    # The features are correlated, so the way back is a regression.
+    recovery = (jnp.linalg.pinv(jnp.where(live, x @ basis, 0)) @ x).T
+    units = data.scale**2 * (divide(1, spectrum[0]) if ridge is None else 1)
+    return VectorModel(basis, data.mean, Info.of_loop(progress, rank, units), recovery)

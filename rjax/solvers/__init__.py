@@ -1,0 +1,1 @@
+"""The few iterations that all methods share."""

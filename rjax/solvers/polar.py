@@ -1,0 +1,50 @@
+"""Ascent over all k orthonormal columns at once: V ← polar(direction(V))."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from rjax.core.linalg import polar
+from rjax.core.loop import Progress, iterate, select, settled
+
+Solver = Literal["fast", "paper"]
+SOLVERS = ("fast", "paper")
+_MOST_MOMENTUM = 0.98
+
+
+class _Point(NamedTuple):
+    basis: Array
+    value: Array
+    direction: Array
+
+
+def ascend(
+    evaluate: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+    tolerance: Array,
+    max_iterations: int,
+    solver: Solver,
+) -> tuple[Array, Progress]:
+    """Climb until a plain step changes the value by at most `tolerance` of its size.
+
+    `evaluate(V)` gives the value and the direction. The "fast" solver extrapolates from the last
+    two directions, and starts afresh whenever that does not pay.
+    """
+
+    def step(state: tuple[_Point, Array, Array]) -> tuple[tuple, Array, Array]:
+        here, previous, streak = state
+        momentum = jnp.minimum(streak / (streak + 2), _MOST_MOMENTUM)
+        basis = polar(here.direction + momentum * (here.direction - previous))
+        there = _Point(basis, *evaluate(basis))
+        plain, level = streak == 0, settled(here.value, there.value, tolerance)
+        better = there.value > here.value
+        there = select(plain | better, there, here)
+        streak = jnp.where(better & ~level & (solver == "fast"), streak + 1, 0)
+        return (there, here.direction, streak), there.value, plain & level
+
+    first = _Point(start, *evaluate(start))
+    state = (first, first.direction, jnp.zeros((), start.dtype))
+    (last, _, _), progress = iterate(step, state, max_iterations)
+    return last.basis, progress

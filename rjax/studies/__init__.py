@@ -1,0 +1,1 @@
+"""Pure computations built on the methods: sweeps, the S explorer, outliers and repair."""

@@ -1,0 +1,163 @@
+"""Assessing a stack of aligned images: what each should look like, and where it does not."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rjax.core.compilation import compiled
+from rjax.core.filters import blur, interpolate
+from rjax.core.numerics import divide, median, order_statistic, per_sample
+from rjax.solvers.damage_field import Habits, infer
+from rjax.solvers.kriging import Kriging
+
+SWEEPS = 4
+_KNOWN_MASK_SWEEPS = 8
+_FIRST_CUTOFFS = (4.0, 30.0)
+_WHITE = (19 / 81) ** 2  # the share of white noise's variance that a blur of radius 2 leaves
+_LOST = 0.75  # with more of it damaged, an image would be invented rather than repaired
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Reference:
+    """What sound images of one kind look like. Values are held as `(x - low) / span`."""
+
+    kriging: Kriging
+    habits: Habits
+    contrast: Array
+    low: Array
+    span: Array
+
+
+class Assessment(NamedTuple):
+    """Stacks are (n, channels, h, w) in a reference's units, and masks (n, 1, h, w)."""
+
+    expected: Array
+    belief: Array
+    damaged: Array
+    score: Array
+    lost: Array
+
+
+@compiled
+def learn(
+    images: Array, known: Array | None, *, sweeps: int = SWEEPS
+) -> tuple[Reference, Assessment]:
+    """Alternate between finding the damage and predicting each image from the others, mended."""
+    low, span = _value_range(images, known)
+    x = (images - low) / span
+    contrast = median(
+        _variances(x if known is None else jnp.where(known, _mean_of_known(x, known)[None], x))[0]
+    )
+    blank = _shows_no_scene(x, contrast)
+
+    def sweep(
+        t: Array, state: tuple[Kriging, Habits, Assessment]
+    ) -> tuple[Kriging, Habits, Assessment]:
+        _, habits, now = state
+        if known is None:
+            habits = habits.learn(x, now.expected, now.damaged)
+            now = _inspect(habits, x, now, blank, t == 0)
+        kriging = Kriging.of(jnp.where(now.damaged, now.expected, x))
+        return kriging, habits, now._replace(expected=kriging.left_out().reshape(x.shape))
+
+    start = _untested(median(x) if known is None else _mean_of_known(x, known), x, known)
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(Kriging.of, x))
+    state = (nothing, Habits.vague(x[0]), start)
+    kriging, habits, end = lax.fori_loop(
+        0, sweeps if known is None else _KNOWN_MASK_SWEEPS, sweep, state
+    )
+    if known is not None:
+        habits = habits.learn(x, end.expected, known)
+    return Reference(kriging, habits, contrast, low, span), end
+
+
+@compiled
+def assess(reference: Reference, images: Array, known: Array | None) -> Assessment:
+    """The same for new images, against a reference that stays as it is."""
+    x = (images - reference.low) / reference.span
+    blank = _shows_no_scene(x, reference.contrast)
+
+    def sweep(_: int, now: Assessment) -> Assessment:
+        if known is None:
+            now = _inspect(reference.habits, x, now, blank, False)
+        return now._replace(
+            expected=reference.kriging.predict(jnp.where(now.damaged, now.expected, x))
+        )
+
+    if known is None:  # clipping keeps gross damage out of the first prediction
+        mean = reference.kriging.mean.reshape(1, *x.shape[1:])
+        reach = 4 * reference.habits.residual[None]
+        start = reference.kriging.predict(jnp.clip(x, mean - reach, mean + reach))
+    else:
+        start = reference.kriging.mean.reshape(x.shape[1:])
+    return lax.fori_loop(
+        0, SWEEPS if known is None else _KNOWN_MASK_SWEEPS, sweep, _untested(start, x, known)
+    )
+
+
+@compiled
+def refill(reference: Reference, images: Array, found: Assessment) -> tuple[Array, Array]:
+    """The images with their damage refilled, and where. Nearby residuals hide the joins."""
+    mask = found.damaged & ~per_sample(found.lost, images)
+    residuals = jnp.where(
+        found.damaged, 0, (images - reference.low) / reference.span - found.expected
+    )
+    fill = jnp.clip(found.expected + interpolate(residuals, ~found.damaged), 0, 1)
+    return jnp.where(mask, reference.low + reference.span * fill, images), mask
+
+
+def _inspect(
+    habits: Habits, x: Array, now: Assessment, blank: Array, first: Array | bool
+) -> Assessment:
+    belief, evidence, misfit = jax.vmap(infer, (None, 0, 0, 0))(habits, x, now.expected, now.belief)
+    # Against the median image alone a whole class can look damaged, and once masked would stay so.
+    cutoff = jnp.where(first, jnp.clip(6 * median(evidence), *_FIRST_CUTOFFS), 1)
+    damaged = (belief > 0.5) & per_sample(evidence > cutoff, x)
+    lost = (damaged.mean((1, 2, 3)) > _LOST) | (misfit > cutoff) | blank
+    score = jnp.maximum(jnp.maximum(evidence, misfit), 10 * blank)
+    return Assessment(now.expected, belief, damaged | per_sample(lost, x), score, lost)
+
+
+def _variances(x: Array) -> tuple[Array, Array]:
+    """Each image's variance beyond that of white noise, and in all."""
+    whole = x.var((2, 3)).mean(1)
+    return (blur(x, 2).var((2, 3)).mean(1) - _WHITE * whole) / (1 - _WHITE), whole
+
+
+def _shows_no_scene(x: Array, contrast: Array) -> Array:
+    """Which images are flat or pure noise, where the others have `contrast`."""
+    scene, whole = _variances(x)
+    return (scene < 0.01 * contrast + 0.04 * whole) & (contrast > 0.1 * whole)
+
+
+def _untested(expected: Array, x: Array, known: Array | None) -> Assessment:
+    damaged = jnp.zeros(x[:, :1].shape, bool) if known is None else known
+    expected, score = jnp.broadcast_to(expected, x.shape), jnp.zeros(len(x), x.dtype)
+    return Assessment(expected, damaged.astype(x.dtype), damaged, score, damaged.all((1, 2, 3)))
+
+
+def _mean_of_known(x: Array, known: Array) -> Array:
+    counts = jnp.sum(~known, 0, x.dtype)
+    mean = divide(jnp.where(known, 0, x).sum(0), counts)
+    level = divide(mean.sum(), jnp.sum(counts > 0, dtype=x.dtype) * len(mean))
+    return jnp.where(counts > 0, mean, level + interpolate(mean - level, counts > 0))
+
+
+def _value_range(images: Array, known: Array | None) -> tuple[Array, Array]:
+    """The data's range, short of values far outside the bulk's: hot pixels, for one."""
+    usable = True if known is None else ~known
+    least, most = (
+        jnp.min(images, where=usable, initial=jnp.inf),
+        jnp.max(images, where=usable, initial=-jnp.inf),
+    )
+    sample = jnp.where(usable, images, least).ravel()[:: images.size // 100_000 | 1]
+    lower, upper = (
+        order_statistic(sample, 1 + int(share * (len(sample) - 1))) for share in (0.15, 0.85)
+    )
+    reach = jnp.where(upper > lower, 4 * (upper - lower), jnp.inf)
+    low, high = jnp.maximum(least, lower - reach), jnp.minimum(most, upper + reach)
+    return low, jnp.where(high > low, high - low, 1)

@@ -1,0 +1,133 @@
+"""Descent on S from many starts at once."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from rjax.core.compilation import memberwise
+from rjax.core.devices import spread
+from rjax.core.loop import iterate, select
+
+_FLAT = 1e-3  # a slope, as a share of the criterion per unit of S, that is not worth following
+_JOINING = 0.15  # a start that comes this near a better one's path would only repeat it
+
+
+class Paths(NamedTuple):
+    """S, the criterion and its gradient for each start and step, repeated after a start settles."""
+
+    s: Array
+    value: Array
+    gradient: Array
+    steps: Array
+
+
+def bracketing(first_step: float = 0.6, growth: float = 1.2) -> optax.GradientTransformation:
+    """Stride downhill, faster each time, until the slope turns; then bisect.
+
+    Only the gradient's sign is used: its size spans two orders of magnitude over S, and follows the
+    data's units.
+    """
+
+    def init(s: Any) -> Any:
+        return jnp.full_like(s, first_step / growth), jnp.zeros_like(s), jnp.zeros(s.shape, bool)
+
+    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        size, last_sign, turned = state
+        sign = jnp.sign(gradient)
+        turned |= sign * last_sign < 0
+        size *= jnp.where(turned, 0.5, growth)
+        return -sign * size, (size, sign, turned)
+
+    return optax.GradientTransformation(init, update)
+
+
+def descend(
+    loss: Callable[[Any, Array], Array],
+    data: Any,
+    starts: Array,
+    bounds: Array,
+    tolerance: Array,
+    optimizer: optax.GradientTransformation,
+    max_steps: int,
+) -> tuple[Paths, Array]:
+    """Minimise `loss(data, s)` within `bounds` from each start. Also says if all settled."""
+    transformation = optax.with_extra_args_support(optimizer)
+
+    def advance(data: Any, s: Array, memory: Any) -> tuple[Array, Array, Array, Any]:
+        def at(s: Array) -> Array:
+            return loss(data, s)
+
+        # Forward mode is the cheaper one for a single S.
+        value, gradient = (
+            jax.value_and_grad(at)(s) if s.ndim else jax.jvp(at, (s,), (jnp.ones_like(s),))
+        )
+        change, memory = transformation.update(
+            gradient, memory, s, value=value, grad=gradient, value_fn=at
+        )
+        return value, gradient, jnp.clip(s + change, *bounds), memory
+
+    @memberwise
+    def advance_if_active(data: Any, member: tuple[Array, Array, Array, Array, Any]) -> tuple:
+        active, value, gradient, s, memory = member
+        return lax.cond(
+            active, lambda: advance(data, s, memory), lambda: (value, gradient, s, memory)
+        )
+
+    def step(state: tuple) -> tuple[tuple, Array, Array]:
+        paths, t, (active, _, _, s, _) = state
+        value, gradient, following, memory = spread(advance_if_active, data, state[2])
+        later = jnp.arange(max_steps) >= t
+
+        def record(path: Array, now: Array) -> Array:
+            return jax.vmap(lambda row, new: jax.vmap(select, (0, None, 0))(later, new, row))(
+                path, now
+            )
+
+        paths = Paths(
+            record(paths.s, s),
+            record(paths.value, value),
+            record(paths.gradient, gradient),
+            paths.steps + active,
+        )
+        settled = jax.vmap(_settled, (0, 0, 0, 0, None, None))(
+            s, following, value, gradient, bounds, tolerance
+        )
+        active &= ~settled & ~_joins(paths, following)
+        s = jax.vmap(select)(active, following, s)
+        return (paths, t + 1, (active, value, gradient, s, memory)), jnp.zeros(()), ~active.any()
+
+    count = len(starts)
+    blank = jnp.zeros((count, max_steps, *starts.shape[1:]), starts.dtype)
+    values = jnp.zeros((count, max_steps), starts.dtype)
+    paths = Paths(blank, values, blank, jnp.zeros(count, jnp.int32))
+    members = (
+        jnp.ones(count, bool),
+        values[:, 0],
+        starts,
+        starts,
+        jax.vmap(transformation.init)(starts),
+    )
+    (paths, *_), progress = iterate(step, (paths, jnp.int32(0), members), max_steps, record=False)
+    return paths, progress.converged
+
+
+def _settled(
+    s: Array, following: Array, value: Array, gradient: Array, bounds: Array, tolerance: Array
+) -> Array:
+    pinned = jnp.where(gradient > 0, s <= bounds[0], s >= bounds[1])
+    flat = jnp.sum(jnp.where(pinned, 0, abs(gradient))) <= _FLAT * abs(value)
+    move = abs(following - s).max()
+    return flat | ((move > 0) & (move < tolerance)) | ~jnp.isfinite(value + move)
+
+
+def _joins(paths: Paths, following: Array) -> Array:
+    """Whether each start's next S lies on or near the stretch that a better start has covered."""
+    count, steps = paths.value.shape
+    visited, ahead = paths.s.reshape(count, steps, -1), following.reshape(count, 1, -1)
+    low, high = visited.min(1)[None] - _JOINING, visited.max(1)[None] + _JOINING
+    places = jnp.argsort(jnp.argsort(jnp.nanmin(paths.value, 1)))
+    return jnp.any(((ahead > low) & (ahead < high)).all(2) & (places[None] < places[:, None]), 1)

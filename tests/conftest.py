@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+import rjax
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+os.environ.setdefault("MPLBACKEND", "agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not DATA.is_dir():
+        pytest.skip("the third-party data sets are not in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def orl(real_data):
+    return rjax.load_data(real_data / "orl")
+
+
+@pytest.fixture(scope="session")
+def yale(real_data):
+    return rjax.load_data(real_data / "yale" / "cropped_100x100")
+
+
+@pytest.fixture(scope="session")
+def views():
+    return rjax.datasets.views()
+
+
+@pytest.fixture(autouse=True)
+def _release_compiled_code():
+    yield
+    # Each live kernel holds memory mappings, of which Linux allows a process 65,530.
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
