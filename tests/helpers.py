@@ -2,6 +2,7 @@ import contextlib
 
 import jax
 import numpy as np
+import pytest
 
 import rjax
 from rjax.core.contract import traits
@@ -19,6 +20,11 @@ def stack(seed=0, shape=(40, 8, 6), dtype=np.float32):
     spread = rng.standard_normal(shape) * rows * 0.6 ** np.minimum(np.arange(shape[-1]), 10)
     turn = np.linalg.qr(rng.standard_normal((shape[-1], shape[-1])))[0]
     return (spread @ turn + rng.standard_normal(shape[1:])).astype(dtype)
+
+
+def close_to(expected, **tolerances):
+    """`pytest.approx`, which does not take JAX's scalars."""
+    return pytest.approx(float(expected), **tolerances)
 
 
 def skew(basis):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import rjax
 from tests import reference
-from tests.helpers import assert_finite, assert_same_columns, compilations, skew, stack
+from tests.helpers import assert_finite, assert_same_columns, close_to, compilations, skew, stack
 
 seeds = st.integers(0, 2**31)
 exponents = st.floats(0, 2)
@@ -85,7 +85,7 @@ def test_best_of_several_starts_is_the_global_optimum(seed, s):
     signs = np.array(list(itertools.product([-1, 1], repeat=len(rows))))
     fits = _many_starts(images, s, starts(seed, (100, 3, 1)))
     optimum = np.linalg.norm(signs @ weighted, axis=1).max()
-    assert fits.info.objective.max() == pytest.approx(optimum, rel=1e-5)
+    assert fits.info.objective.max() == close_to(optimum, rel=1e-5)
 
 
 @jax.jit
@@ -133,7 +133,7 @@ def test_whole_weights_repeat_images_and_zero_drops_them(x64):
 @pytest.mark.parametrize("start", [[[1.0], [0.0]], [[0.0], [1.0]], None])
 def test_a_tie_is_left(start):
     points = np.array([[2, 0], [-2, 0], [0, 1], [0, -1]])
-    assert rjax.pca_l1(points, 1, start=start).info.objective[0] == pytest.approx(20**0.5)
+    assert rjax.pca_l1(points, 1, start=start).info.objective[0] == close_to(20**0.5)
 
 
 @pytest.mark.parametrize("s", [0, 1, 3, 8])

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import rjax
 from rjax import metrics, noise
 from rjax.core.numerics import median
-from tests.helpers import stack
+from tests.helpers import close_to, stack
 
 KEY = jax.random.key(0)
 IMAGES = np.random.default_rng(0).integers(200, 256, (20, 12, 10)).astype(np.uint8)
@@ -51,8 +51,8 @@ def test_patches_have_their_size_shape_and_values_and_reach_every_place():
 
 def test_salt_and_pepper_has_its_density():
     noisy, _ = noise.salt_and_pepper(KEY, np.full((50, 20, 20), 5), value_range=(0, 9))
-    assert np.mean(noisy == 0) == pytest.approx(0.05, abs=0.005)
-    assert np.mean(noisy == 9) == pytest.approx(0.05, abs=0.005)
+    assert np.mean(noisy == 0) == close_to(0.05, abs=0.005)
+    assert np.mean(noisy == 9) == close_to(0.05, abs=0.005)
 
 
 def test_replace_works_per_class():
@@ -80,8 +80,8 @@ def test_arce_is_the_mean_unsquared_error_of_the_clean_images():
     model, clean = rjax.pca2d(IMAGES, 3), np.arange(20) % 2 == 0
     centred, basis = IMAGES[clean] - np.asarray(model.mean), np.asarray(model.basis)
     expected = np.linalg.norm(centred - centred @ basis @ basis.T, axis=(1, 2)).mean()
-    assert metrics.arce(model, IMAGES[clean]) == pytest.approx(expected, rel=1e-5)
-    assert jax.jit(metrics.arce)(model, IMAGES, clean) == pytest.approx(expected, rel=1e-5)
+    assert metrics.arce(model, IMAGES[clean]) == close_to(expected, rel=1e-5)
+    assert jax.jit(metrics.arce)(model, IMAGES, clean) == close_to(expected, rel=1e-5)
 
 
 def test_correlation_ignores_signs():
@@ -100,8 +100,8 @@ def test_accuracy_is_that_of_the_nearest_neighbour():
     expected = KNeighborsClassifier(1).fit(known, labels).score(new, labels)
     assert 0.3 < expected < 1
     names = labels.astype(str)
-    assert metrics.accuracy(model, train, names, test, names) == pytest.approx(expected)
-    assert jax.jit(metrics.accuracy)(model, train, labels, test, labels) == pytest.approx(expected)
+    assert metrics.accuracy(model, train, names, test, names) == close_to(expected)
+    assert jax.jit(metrics.accuracy)(model, train, labels, test, labels) == close_to(expected)
 
 
 @given(st.integers(0, 2**31), st.sampled_from([1, 2, 7, 8]))

@@ -32,9 +32,8 @@ def read_cells(path: Path) -> pd.DataFrame:
     for line, row in rows.items():
         if any(row[width:]):
             raise ValueError(f"line {line} of {path} has {len(row)} cells, and most have {width}")
-    cells = pd.DataFrame([row[:width] for row in rows.values()], list(rows), dtype=object).fillna(
-        ""
-    )
+    filled = [(row + [""] * width)[:width] for row in rows.values()]
+    cells = pd.DataFrame(filled, list(rows), dtype=object)
     cells = cells.loc[:, (cells != "").any()]
     return cells.set_axis(range(cells.shape[1]), axis=1)
 

@@ -49,9 +49,8 @@ def learn(
     """Alternate between finding the damage and predicting each image from the others, mended."""
     low, span = _value_range(images, known)
     x = (images - low) / span
-    contrast = median(
-        _variances(x if known is None else jnp.where(known, _mean_of_known(x, known)[None], x))[0]
-    )
+    whole = x if known is None else jnp.where(known, _mean_of_known(x, known)[None], x)
+    contrast = order_statistic(_variances(whole)[0], 1 + 7 * len(x) // 10)
     blank = _shows_no_scene(x, contrast)
 
     def sweep(
@@ -131,7 +130,8 @@ def _variances(x: Array) -> tuple[Array, Array]:
 def _shows_no_scene(x: Array, contrast: Array) -> Array:
     """Which images are flat or pure noise, where the others have `contrast`."""
     scene, whole = _variances(x)
-    return (scene < 0.01 * contrast + 0.04 * whole) & (contrast > 0.1 * whole)
+    chance = 1.5 * whole / (x.shape[2] * x.shape[3]) ** 0.5  # the most scene that noise can feign
+    return (scene < 0.01 * contrast + chance) & (contrast > 2 * chance)
 
 
 def _untested(expected: Array, x: Array, known: Array | None) -> Assessment:

@@ -1,6 +1,7 @@
 """Descent on S from many starts at once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -23,6 +24,14 @@ class Paths(NamedTuple):
     value: Array
     gradient: Array
     steps: Array
+
+
+class _Start(NamedTuple):
+    active: Array
+    value: Array
+    gradient: Array
+    s: Array
+    memory: Any  # the optimiser's
 
 
 def bracketing(first_step: float = 0.6, growth: float = 1.2) -> optax.GradientTransformation:
@@ -58,9 +67,7 @@ def descend(
     transformation = optax.with_extra_args_support(optimizer)
 
     def advance(data: Any, s: Array, memory: Any) -> tuple[Array, Array, Array, Any]:
-        def at(s: Array) -> Array:
-            return loss(data, s)
-
+        at = partial(loss, data)
         # Forward mode is the cheaper one for a single S.
         value, gradient = (
             jax.value_and_grad(at)(s) if s.ndim else jax.jvp(at, (s,), (jnp.ones_like(s),))
@@ -68,55 +75,43 @@ def descend(
         change, memory = transformation.update(
             gradient, memory, s, value=value, grad=gradient, value_fn=at
         )
-        return value, gradient, jnp.clip(s + change, *bounds), memory
+        return value, gradient, s + change, memory
 
     @memberwise
-    def advance_if_active(data: Any, member: tuple[Array, Array, Array, Array, Any]) -> tuple:
-        active, value, gradient, s, memory = member
-        return lax.cond(
-            active, lambda: advance(data, s, memory), lambda: (value, gradient, s, memory)
-        )
+    def advance_if_active(data: Any, start: _Start) -> tuple[Array, Array, Array, Any]:
+        active, *last = start
+        return lax.cond(active, lambda: advance(data, start.s, start.memory), lambda: tuple(last))
 
-    def step(state: tuple) -> tuple[tuple, Array, Array]:
-        paths, t, (active, _, _, s, _) = state
-        value, gradient, following, memory = spread(advance_if_active, data, state[2])
-        later = jnp.arange(max_steps) >= t
-
-        def record(path: Array, now: Array) -> Array:
-            return jax.vmap(lambda row, new: jax.vmap(select, (0, None, 0))(later, new, row))(
-                path, now
-            )
-
+    def step(state: tuple[Paths, Array, _Start]) -> tuple[tuple, Array, Array]:
+        paths, t, now = state
+        value, gradient, following, memory = spread(advance_if_active, data, now)
+        following = jnp.clip(following, *bounds)
+        from_now_on = jax.vmap(partial(jax.vmap(select, (0, None, 0)), jnp.arange(max_steps) >= t))
         paths = Paths(
-            record(paths.s, s),
-            record(paths.value, value),
-            record(paths.gradient, gradient),
-            paths.steps + active,
+            *map(from_now_on, (now.s, value, gradient), paths[:3]), paths.steps + now.active
         )
-        settled = jax.vmap(_settled, (0, 0, 0, 0, None, None))(
-            s, following, value, gradient, bounds, tolerance
+        settled = jax.vmap(partial(_settled, bounds, tolerance))(now.s, following, value, gradient)
+        active = now.active & ~settled & ~_joins(paths, following)
+        s = jax.vmap(select)(active, following, now.s)
+        return (
+            (paths, t + 1, _Start(active, value, gradient, s, memory)),
+            jnp.zeros(()),
+            ~active.any(),
         )
-        active &= ~settled & ~_joins(paths, following)
-        s = jax.vmap(select)(active, following, s)
-        return (paths, t + 1, (active, value, gradient, s, memory)), jnp.zeros(()), ~active.any()
 
     count = len(starts)
-    blank = jnp.zeros((count, max_steps, *starts.shape[1:]), starts.dtype)
+    places = jnp.zeros((count, max_steps, *starts.shape[1:]), starts.dtype)
     values = jnp.zeros((count, max_steps), starts.dtype)
-    paths = Paths(blank, values, blank, jnp.zeros(count, jnp.int32))
-    members = (
-        jnp.ones(count, bool),
-        values[:, 0],
-        starts,
-        starts,
-        jax.vmap(transformation.init)(starts),
-    )
-    (paths, *_), progress = iterate(step, (paths, jnp.int32(0), members), max_steps, record=False)
+    paths = Paths(places, values, places, jnp.zeros(count, jnp.int32))
+    memory = jax.vmap(transformation.init)(starts)
+    first = _Start(jnp.ones(count, bool), values[:, 0], starts, starts, memory)
+    state: tuple = (paths, jnp.int32(0), first)
+    (paths, *_), progress = iterate(step, state, max_steps, record=False)
     return paths, progress.converged
 
 
 def _settled(
-    s: Array, following: Array, value: Array, gradient: Array, bounds: Array, tolerance: Array
+    bounds: Array, tolerance: Array, s: Array, following: Array, value: Array, gradient: Array
 ) -> Array:
     pinned = jnp.where(gradient > 0, s <= bounds[0], s >= bounds[1])
     flat = jnp.sum(jnp.where(pinned, 0, abs(gradient))) <= _FLAT * abs(value)
