@@ -23,7 +23,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 benchmark: $(READY)
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python experiments/benchmark.py $(DATA)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m experiments.benchmark $(DATA)
 
 # On an accelerator: make device EXTRAS=dev,cuda
 device:

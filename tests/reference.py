@@ -56,7 +56,11 @@ def gc2dpca_literal(images, s, start):
 
 def gc2dpca(images, k, s=1.0):
     """The same with care for speed: contiguous columns, and a start at the leading axis."""
-    columns, basis = np.ascontiguousarray(centred_rows(images).T), []
+    return gc2dpca_of_rows(centred_rows(images), k, s)
+
+
+def gc2dpca_of_rows(rows, k, s):
+    columns, basis = np.ascontiguousarray(rows.T), []
     weighted, scratch = np.empty_like(columns), np.empty_like(columns)
     for _ in range(k):
         lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns))
@@ -70,6 +74,20 @@ def gc2dpca(images, k, s=1.0):
     return np.stack(basis, 1)
 
 
+def reservoir_gc2dpca(batches, k, capacity):
+    """GC2DPCA on a uniform sample of a stream's rows (Vitter's algorithm R)."""
+    (_, h, w), rng = batches[0].shape, np.random.default_rng(0)
+    rows, places = np.empty((capacity, w), batches[0].dtype), np.empty(capacity, int)
+    total, seen = 0, 0
+    for batch in batches:
+        numbers = seen + np.arange(len(batch) * h)
+        slots = np.where(numbers < capacity, numbers, rng.integers(numbers + 1))
+        kept = slots < capacity
+        rows[slots[kept]], places[slots[kept]] = batch.reshape(-1, w)[kept], numbers[kept] % h
+        total, seen = total + batch.sum(0), numbers[-1] + 1
+    return gc2dpca_of_rows(rows[:seen] - total[places[:seen]] / int(seen // h), k, 1.0)
+
+
 def certify(images, basis, s):
     """In float64: each component's φ, and how far one more step of eq. 17 would move it."""
     rows, objectives, moves = centred_rows(np.asarray(images, float)), [], []
@@ -80,6 +98,18 @@ def certify(images, basis, s):
         moves.append(norm(pull / norm(pull) - v))
         rows = rows - np.outer(scores, v)
     return np.array(objectives), np.array(moves)
+
+
+def pca2d(images, k):
+    return top(centred_rows(images), k)
+
+
+def pca(x, k):
+    return top(x - x.mean(0), k)
+
+
+def kpca(x, k):
+    return eigh(double_centred(gaussian_kernel(x)), subset_by_index=(len(x) - k, len(x) - 1))
 
 
 def pca2d_l1(images, k):
@@ -182,16 +212,19 @@ def gaussian_kernel(x):
     return np.exp(-distances / np.median(distances[np.triu_indices(len(x), 1)]))
 
 
+def double_centred(kernel):
+    return kernel - kernel.mean(0) - kernel.mean(1, keepdims=True) + kernel.mean()
+
+
 def weighted_kpca(x, k, tolerance=1e-6):
     """Returns the training features in place of a basis."""
-    kernel = gaussian_kernel(x)
-    kernel = kernel - kernel.mean(0) - kernel.mean(1, keepdims=True) + kernel.mean()
+    kernel = double_centred(gaussian_kernel(x))
     alpha, history = entropy_pca(kernel, closeness(x)[0] ** 4, k, False, tolerance)
     return kernel @ alpha, history
 
 
 def rwkpca(x, k):
-    """Returns the training features and the weights."""
+    """Returns the training features, the weights and the weighted variance kept."""
     kernel, weights, previous = gaussian_kernel(x), np.ones(len(x), x.dtype), np.inf
     while abs(weights - previous).max() >= 1e-4:
         g = weights / weights.sum()
@@ -203,7 +236,11 @@ def rwkpca(x, k):
     centred = kernel - (kernel @ g)[:, None] - kernel @ g + g @ kernel @ g
     roots = np.sqrt(g)[:, None]
     values, vectors = eigh(roots * centred * roots.T, subset_by_index=(len(x) - k, len(x) - 1))
-    return (centred @ (roots * vectors / np.sqrt(values)))[:, ::-1], weights
+    return (
+        (centred @ (roots * vectors / np.sqrt(values)))[:, ::-1],
+        weights,
+        [values.sum() * weights.sum()],
+    )
 
 
 def ridge_rows(g, target, gamma, penalty):
@@ -255,7 +292,7 @@ def spl_omspca(x, k, tolerance=1e-4):
 def jspca(x, k, tolerance=1e-2):
     x = x - x.mean(0)
     size = norm(x) / x.shape[1] ** 0.5
-    x /= size
+    x /= x.dtype.type(size)
     floor, rotated, history = 1e-3 * np.median(norm(x, axis=0)), top(x, k), []
     root_d1, gamma, q = np.ones_like(x[0])[:, None], np.ones_like(x[0]), 0
     while True:
@@ -271,28 +308,38 @@ def jspca(x, k, tolerance=1e-2):
 def spca(x, k, tolerance=1e-3):
     """Coordinate descent with a small ridge for tall data; soft thresholding otherwise."""
     x = x - x.mean(0)
+    size = 2.0 ** np.round(np.log2(norm(x)))  # keeps fourth powers within float32
+    x /= x.dtype.type(size)
     a = b = top(x, k)
-    pull, m = x.T @ (x @ a), x.shape[1]
-    thresholds, ridge = 0.1 * abs(pull).max(0), 1e-6 * norm(pull[:, 0])
-    scatter = x.T @ x if len(x) >= 10 * m else None
+    pull, m, history = x.T @ (x @ a), x.shape[1], []
+    thresholds, largest = np.full(k, 0.3 * abs(pull).max(0).min()), norm(pull[:, 0])
+    scatter, ridge = x.T @ x if len(x) >= 10 * m else None, 1e-6 * largest
+
+    def units(b):
+        return b / np.maximum(norm(b, axis=0), 1e-30)
+
     while True:
-        previous, pull = b / norm(b, axis=0), x.T @ (x @ a) if scatter is None else scatter @ a
+        previous, pull = units(b), x.T @ (x @ a) if scatter is None else scatter @ a
         if scatter is None:
             b = np.sign(pull) * np.maximum(abs(pull) - thresholds, 0)
-            b /= abs(b).max()
+            pull, quadratic = x.T @ (x @ b), np.vdot(b, b)
         else:
             b = b.copy()
             for r in range(m):
                 z = pull[r] - scatter[r] @ b + scatter[r, r] * b[r]
                 b[r] = np.sign(z) * np.maximum(abs(z) - thresholds, 0) / (scatter[r, r] + ridge)
-        a = polar(x.T @ (x @ b) if scatter is None else scatter @ b)
-        if abs(b / norm(b, axis=0) - previous).max() <= tolerance:
-            return b / norm(b, axis=0), None
+            pull = scatter @ b
+            quadratic = np.vdot(b, pull) + ridge * np.vdot(b, b) + np.trace(scatter)
+        a = polar(pull)
+        value = quadratic - 2 * np.vdot(a, pull) + 2 * thresholds @ abs(b).sum(0)
+        history.append(value * size**2 / (largest if scatter is None else 1))
+        if abs(units(b) - previous).max() <= tolerance:
+            return units(b), history
 
 
 def g2dpca(images, k, s=1.0, p=2.0, tolerance=1e-4):
     original = np.asfortranarray(centred_rows(images))
-    basis, rows = top(original, k).copy(), original
+    basis, rows, total = top(original, k).copy(), original, 0
     for j in range(k):
         following, history = basis[:, j] / norm(basis[:, j], p), []
         while not settled(history, tolerance):
@@ -306,7 +353,7 @@ def g2dpca(images, k, s=1.0, p=2.0, tolerance=1e-4):
             else:
                 following = abs(w) ** (2 - p) * g if p < 1 else np.sign(g) * abs(g) ** (1 / (p - 1))
             following = following / norm(following, p)
-        basis[:, j] = w
+        basis[:, j], total = w, total + history[-1]
         found = basis[:, : j + 1]
         rows = (original.T - found @ (found.T @ original.T)).T
-    return basis, None
+    return basis, [total]

@@ -34,7 +34,10 @@ def folder(views, tmp_path):
 
 
 def test_help_does_not_load_jax():
-    code = "import sys; from rjax.cli import rjax; rjax(['--help'], standalone_mode=False); assert not {'jax', 'numpy'} & set(sys.modules)"
+    code = (
+        "import sys; from rjax.cli import rjax; rjax(['--help'], standalone_mode=False); "
+        "assert not {'jax', 'numpy'} & set(sys.modules)"
+    )
     assert "repair" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 

@@ -55,7 +55,7 @@ def test_momentum_reaches_as_good_an_objective(name):
 
 @pytest.mark.parametrize(("s", "p"), [(1, 2), (1.5, 1.5), (2, 0.7), (1, 3), (2, 1), (1, np.inf)])
 def test_g2dpca_agrees_with_numpy_and_ascends(x64, s, p):
-    model = rjax.g2dpca(stack(dtype=float), 3, s, p)
+    model = rjax.g2dpca(stack(dtype=float), 3, s, p, solver="paper")
     assert_same_columns(model.basis, reference.g2dpca(stack(dtype=float), 3, s, p)[0], 1e-8)
     assert np.diff(model.info.history).min() >= -1e-9 * model.info.objective.max()
 
@@ -70,7 +70,7 @@ def test_pca_l1_is_the_literal_iteration_at_zero(x64, shape):
 def test_rwkpca_agrees_with_numpy(x64):
     data = stack(0, TALL, float)
     data[:5] += 4
-    model, (features, weights) = rjax.rwkpca(data, 3), reference.rwkpca(data, 3)
+    model, (features, weights, _) = rjax.rwkpca(data, 3), reference.rwkpca(data, 3)
     assert_same_columns(rjax.transform(model, data), features, 1e-8)
     np.testing.assert_allclose(model.info.weights, weights, atol=1e-8)
     assert weights[:5].max() < 0.1

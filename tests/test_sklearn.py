@@ -5,14 +5,22 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import (
+    check_estimator,
+    check_sample_weight_equivalence_on_dense_data,
+)
 
 import rjax
 from rjax.sklearn import ESTIMATORS, GC2DPCA, PCA, TwoSided
 from tests.helpers import stack
 
 # Checks that an estimator may fail, and why. docs/estimators.md lists the same.
-EXCEPTIONS = {}
+WEIGHTED = ("gc2dpca", "pca2d", "pca2d_l1", "pca", "pca_l1")
+EXCEPTIONS = {
+    name: {"check_sample_weight_equivalence_on_dense_data": "its k exceeds its data's rank"}
+    for name in WEIGHTED
+}
+EXCEPTIONS["gc2dpca"]["check_fit_score_takes_y"] = "partial_fit cannot go on from fit"
 
 
 def test_every_method_has_an_estimator():
@@ -28,6 +36,11 @@ def test_scikit_learns_own_checks(name):
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert len(results) > 40
     assert failed.keys() == EXCEPTIONS.get(name, {}).keys(), failed
+
+
+@pytest.mark.parametrize("name", ["pca", "pca2d"])
+def test_weights_are_repeats_while_k_is_within_the_rank(name):
+    check_sample_weight_equivalence_on_dense_data(name, ESTIMATORS[name](3))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 
 from rjax.core.checks import is_traced
 from rjax.core.compilation import Function, memberwise
+from rjax.core.threads import sparing_threads
 
 
 class ConvergenceWarning(UserWarning):
@@ -106,4 +107,4 @@ def fitter(function: Function) -> Function:
         info = replace(model.info, finite=finite, converged=model.info.converged & finite)
         return replace(model, info=info)
 
-    return cast(Function, memberwise(fit))
+    return cast(Function, sparing_threads(memberwise(fit)))

@@ -12,6 +12,9 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 
+# Images of fewer than THIN rows are worked on in groups, whose size divides JOINED.
+THIN, JOINED = 8, 64
+
 
 def shard(
     images: ArrayLike, mesh: Mesh | None = None, weights: ArrayLike | None = None
@@ -30,7 +33,8 @@ def shard(
         from jax.experimental.multihost_utils import process_allgather
 
         most = int(process_allgather(np.array(most)).max())
-    spare = most + -most % len(mesh.local_devices) - len(images)
+    group = JOINED if images.ndim < 3 or images.shape[1] < THIN else 1  # none may span two devices
+    spare = most + -most % (group * len(mesh.local_devices)) - len(images)
 
     def place(values: Array | np.ndarray) -> Array:
         padded = np.pad(values, [(0, spare)] + [(0, 0)] * (values.ndim - 1)) if spare else values

@@ -1,13 +1,16 @@
 """Linear algebra that works on the small side of a problem."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
-from rjax.core.krylov import krylov_eigh, suits_krylov
+from rjax.core.krylov import SPARE, improve, krylov_eigh, suits_krylov
 from rjax.core.numerics import divide, epsilon, root
 
 # A Gram matrix resolves eigenvalues down to about this many rounding units of its largest.
@@ -18,6 +21,11 @@ def gram(rows: Float[Array, "... m"]) -> Float[Array, "m m"]:
     """The sum of the rows' outer products."""
     rows = rows.reshape(-1, rows.shape[-1])
     return rows.T @ rows
+
+
+def scattered(rows: Float[Array, "n m"], columns: Float[Array, "m k"]) -> Float[Array, "m k"]:
+    """The rows' Gram matrix times the columns, without forming it."""
+    return ((rows @ columns).T @ rows).T
 
 
 def orientation(basis: Float[Array, "m k"]) -> Array:
@@ -77,14 +85,38 @@ def principal_axes(rows: Float[Array, "... m"], k: int) -> tuple[Array, Float[Ar
         return singular[:k] ** 2, right[:k].T
 
     if suits_krylov(min(n, m), k, explicit=False):
-        values, axes = krylov_eigh(lambda block: ((rows @ block).T @ rows).T, m, k, rows.dtype)
+        values, axes = krylov_eigh(partial(scattered, rows), m, k, rows.dtype)
     elif n < m:
         values, mixes = top_eigen(gram(rows.T), k)
         axes = orthonormalise((mixes.T @ rows).T)
     else:
         values, axes = top_eigen(gram(rows), k)
-    resolved = values[-1] > _GRAM_RESOLUTION * epsilon(rows) * values[0]
-    return lax.cond(resolved, lambda: (values, axes), by_svd)
+    return lax.cond(is_resolved(values), lambda: (values, axes), by_svd)
+
+
+def tracked_width(shape: tuple[int, ...], k: int) -> int:
+    """How many axes `track_axes` should follow, to know k of them in rows of this shape."""
+    return k + SPARE if min(math.prod(shape[:-1]), shape[-1]) > 5 * (k + SPARE) else k
+
+
+def track_axes(rows: Array, k: int, values: Array, axes: Array) -> tuple[Array, Array]:
+    """`principal_axes` of rows that have changed a little since they gave `values` and `axes`.
+
+    In a large problem the axes only improve, which is all that a descent needs. Zeros start it.
+    """
+    rows = rows.reshape(-1, rows.shape[-1])
+    afresh = partial(principal_axes, rows, len(values))
+    if len(values) == k:
+        return afresh()
+    apply = partial(scattered, rows)
+    return lax.cond(
+        is_resolved(values[:k]), lambda: improve(apply, axes, apply(axes), 3)[:2], afresh
+    )
+
+
+def is_resolved(values: Array) -> Array:
+    """Whether a Gram matrix is precise enough for the last of these falling eigenvalues."""
+    return values[-1] > _GRAM_RESOLUTION * epsilon(values) * values[0]
 
 
 def short_factor(rows: Float[Array, "n m"]) -> Float[Array, "r m"]:
@@ -123,22 +155,26 @@ def row_span(samples: Float[Array, "... m"], k: int) -> Span:
     if 2 * max(n, k) > m:
         return Span(samples, lambda x: x, lambda x: x)
 
-    # The frame is source.T @ mix, and is never formed unless the Gram matrix is too coarse.
-    def by_gram() -> tuple[Array, Array, Array]:
-        lengths = root(jnp.where(values > 4 * epsilon(rows) * values[-1], values, 0))[None]
-        return mixes * lengths, rows, divide(mixes, lengths)
+    products = gram(rows.T)
+    squares, rounding = jnp.diag(products), 4 * n**0.5 * epsilon(rows)
+    factor = jnp.linalg.cholesky(products + jnp.diag(jnp.where(squares > 0, rounding * squares, 1)))
+    coordinates, spare = jnp.where(squares[:, None] > 0, factor, 0), (0, max(k - n, 0))
+    independent = jnp.sum(jnp.diag(coordinates) ** 2 > 300 * rounding * squares.max())
 
-    def by_qr() -> tuple[Array, Array, Array]:
-        q, r = jnp.linalg.qr(rows.T)
-        return r.T, q.T, jnp.eye(n, dtype=rows.dtype)
+    # The frame is factor⁻¹ @ rows. It is formed, by QR, only if the Gram matrix is too coarse.
+    def either(by_factor: Callable[[], Array], by_qr: Callable[[Array, Array], Array]) -> Array:
+        resolved = independent >= min(n, max(k, n // 4))
+        return lax.cond(resolved, by_factor, lambda: by_qr(*jnp.linalg.qr(rows.T)))
 
-    values, mixes = jnp.linalg.eigh(gram(rows.T))
-    needed = values[-min(n, max(k, n // 2))]
-    resolved = needed > _GRAM_RESOLUTION * epsilon(rows) * values[-1]
-    coordinates, source, mix = lax.cond(resolved, by_gram, by_qr)
-    coordinates, mix = (jnp.pad(x, ((0, 0), (0, max(k - n, 0)))) for x in (coordinates, mix))
-    return Span(
-        coordinates.reshape(*samples.shape[:-1], -1),
-        lambda x: orthonormalise(((mix @ x).T @ source).T),
-        lambda x: mix.T @ (source @ x),
-    )
+    def lift(x: Array) -> Array:
+        mixes = solve_triangular(factor, x[:n], "T", lower=True)
+        return orthonormalise(either(lambda: (mixes.T @ rows).T, lambda q, _: q @ x[:n]))
+
+    def lower(x: Array) -> Array:
+        inside = either(
+            lambda: solve_triangular(factor, rows @ x, lower=True), lambda q, _: q.T @ x
+        )
+        return jnp.pad(inside, (spare, (0, 0)))
+
+    coordinates = jnp.pad(either(lambda: coordinates, lambda _, r: r.T), ((0, 0), spare))
+    return Span(coordinates.reshape(*samples.shape[:-1], -1), lift, lower)

@@ -8,6 +8,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+_PARTS = 8
+
 
 def epsilon(like: Array) -> float:
     """The rounding unit of an array's dtype."""
@@ -106,17 +108,15 @@ def centre(x: Array, weights: Array | None = None, about: Array | None = None) -
     once: LAPACK may never return from an infinity.
     """
     if about is None:
-        shares = (
-            jnp.full(len(x), 1 / len(x), x.dtype) if weights is None else weights / weights.sum()
-        )
+        shares = jnp.ones(len(x), x.dtype) if weights is None else weights
         rough = average(x, weights)
-        about = rough + jnp.sum(per_sample(shares, x) * (x - rough[None]), 0)  # exact if constant
-    deviations = x - about[None]
+        about = rough + jnp.sum(per_sample(shares / shares.sum(), x) * (x - rough[None]), 0)
     if weights is not None:
-        deviations = jnp.where(per_sample(weights, x) > 0, deviations, 0)
+        x = jnp.where(per_sample(weights, x) > 0, x, about[None])
     finite = jnp.isfinite(about).all()
-    scale = jnp.where(finite, magnitude(deviations), 1)
-    return Centred(jnp.where(finite, deviations / scale, 0), about, scale)
+    scale = jnp.where(finite, magnitude(jnp.maximum(x.max(0) - about, about - x.min(0))), 1)
+    # XLA repeats cheap steps for each use of their result, but not a division that comes last.
+    return Centred(jnp.where(finite, x - about[None], 0) / scale, about, scale)
 
 
 def order_statistic(x: Array, rank: int) -> Array:
@@ -128,11 +128,16 @@ def order_statistic(x: Array, rank: int) -> Array:
         return jnp.where(pattern < 0, pattern ^ jnp.iinfo(integer).max, pattern)
 
     keys = reorder(lax.stop_gradient(x).view(integer))
+    spare = [(0, -len(x) % _PARTS)] + [(0, 0)] * (x.ndim - 1)
+    padded = jnp.pad(keys, spare, constant_values=jnp.iinfo(integer).max)
+    parts = jnp.split(padded, _PARTS)
 
     def refine(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds
         middle = (low & high) + ((low ^ high) >> 1)
-        enough = jnp.sum(keys <= middle[None], 0, jnp.int32) >= rank
+        # XLA stores what it sums, so parts are added up first.
+        counts = sum((part <= middle[None]).astype(jnp.int32) for part in parts)
+        enough = jnp.sum(counts, 0, jnp.int32) >= rank
         return jnp.where(enough, low, middle + 1), jnp.where(enough, middle, high)
 
     return reorder(lax.fori_loop(0, bits, refine, (keys.min(0), keys.max(0)))[1]).view(x.dtype)

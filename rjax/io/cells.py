@@ -5,6 +5,7 @@ import io
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from scipy.io import arff
 
@@ -15,7 +16,7 @@ _DELIMITERS = "\t;|, "  # a comma comes late, since it may be a decimal mark
 def read_cells(path: Path) -> pd.DataFrame:
     """The table's cells, indexed by line number, without titles, blank lines or empty columns."""
     lines = io.StringIO(_text(path)).readlines()
-    tail = [line for line in lines[-200:] if line.strip()]
+    tail = [line for line in lines[-50:] if line.strip()]
     delimiter = max(_DELIMITERS, key=lambda mark: round(_evenness(_split(tail, mark)), 1))
     rows = _split(lines, delimiter)
     while rows and sum(map(bool, rows[first := next(iter(rows))])) < 2:
@@ -23,19 +24,19 @@ def read_cells(path: Path) -> pd.DataFrame:
     if not rows:
         raise ValueError(f"{path} holds no table of two or more columns")
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    while (
-        len(rows[first := next(iter(rows))]) < width
-        and not any(c[:1].isdigit() for c in rows[first])
-        and _is_title(rows, width)
-    ):
-        del rows[first]
+    for line, row in list(rows.items()):
+        if len(row) >= width or any(cell[:1].isdigit() for cell in row):
+            break
+        if len(row) == width - 1:  # R writes no title above the row names
+            rows[line] = ["", *row]
+            break
+        del rows[line]
     for line, row in rows.items():
         if any(row[width:]):
             raise ValueError(f"line {line} of {path} has {len(row)} cells, and most have {width}")
     filled = [(row + [""] * width)[:width] for row in rows.values()]
-    cells = pd.DataFrame(filled, list(rows), dtype=object)
-    cells = cells.loc[:, (cells != "").any()]
-    return cells.set_axis(range(cells.shape[1]), axis=1)
+    cells = np.array(filled, object)
+    return pd.DataFrame(cells[:, [*map(any, cells.T)]], list(rows), dtype=object)
 
 
 def read_arff_cells(path: Path) -> pd.DataFrame:
@@ -64,10 +65,10 @@ def _text(path: Path) -> str:
 
 def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
     reader = csv.reader(
-        (line.strip(" \n") for line in lines), delimiter=delimiter, skipinitialspace=True
+        (line.strip(" \n") + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True
     )
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(reader.line_num, [*map(str.strip, row)]) for row in reader]
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num} cannot be split into cells: {error}") from None
     return {line: row for line, row in rows if any(row)}
@@ -76,8 +77,3 @@ def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
 def _evenness(rows: dict[int, list[str]]) -> float:
     """The share of rows that a delimiter cuts into two or more cells."""
     return sum(len(row) > 1 for row in rows.values()) / max(len(rows), 1)
-
-
-def _is_title(rows: dict[int, list[str]], width: int) -> bool:
-    """A short first row is a title, unless it is a header that leaves out an index column."""
-    return len(next(iter(rows.values()))) < width - 1

@@ -1,5 +1,6 @@
 """From a table's cells to samples: the header, the decimal mark, the labels and the names."""
 
+import contextlib
 import re
 
 import numpy as np
@@ -7,8 +8,8 @@ import pandas as pd
 
 from rjax.io.dataset import LABEL_NAMES, Dataset
 
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{}\d{{3}})+"
+_NUMBER = r"[-+]?+(?:\d|[.,]\d)[\d.,]*+(?:[eE][-+]?\d++)?+"
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:\{}\d{{3}})+"
 _INDEX_NAMES = {"", "id", "index", "name", "no", "#", "unnamed: 0"}
 
 
@@ -16,9 +17,9 @@ def interpret(
     cells: pd.DataFrame, labels: str | int | bool | None, header: bool | None, decimal: str | None
 ) -> Dataset:
     """Samples in float64. Anything that could be read in two ways raises, naming its option."""
-    numeric = cells.map(lambda cell: _NUMBER.fullmatch(cell) is not None).astype(bool)
+    numeric = pd.DataFrame(np.transpose([*map(_numeric, cells.to_numpy().T)]), cells.index)
     body = numeric.iloc[1:] if len(cells) > 1 else numeric
-    numbers = [column for column in cells if body[column].mean() >= 0.5]
+    numbers = list(cells.columns[body.mean() >= 0.5])
     if header is None:
         header = _has_header(cells.iloc[0], numeric.iloc[0][numbers])
     titles = [cell.lower() for cell in cells.iloc[0]] if header else None
@@ -45,6 +46,14 @@ def interpret(
         if name is None
         else Dataset(data, classes, list(cells[name]))
     )
+
+
+def _numeric(column: np.ndarray) -> np.ndarray:
+    usual = re.fullmatch(rf"(?:{_NUMBER}\0)*+", "\0".join(column[1:]) + "\0")
+    numeric = np.ones(len(column), bool)
+    doubtful = slice(1 if usual else None)
+    numeric[doubtful] = [re.fullmatch(_NUMBER, cell) is not None for cell in column[doubtful]]
+    return numeric
 
 
 def _has_header(first: pd.Series, numeric: pd.Series) -> bool:
@@ -80,8 +89,9 @@ def _label_column(
         return int(given) % width
 
     def repeats(column: int) -> bool:
-        whole = cells[column].str.fullmatch(r"[-+]?\d+([.,]0+(e\+00)?)?").all()
-        return bool(whole) and 2 <= cells[column].nunique() <= max(2, len(cells) / 3)
+        values = set(cells[column].to_numpy())
+        whole = all(re.fullmatch(r"[-+]?\d+([.,]0+(e\+00)?)?", value) for value in values)
+        return whole and 2 <= len(values) <= max(2, len(cells) / 3)
 
     titled = [
         c for c in cells if titles and titles[c] in LABEL_NAMES and (titles[c] != "y" or repeats(c))
@@ -95,9 +105,10 @@ def _label_column(
             if repeats(column) and (column in (0, width - 1) or cells[column].nunique() <= 10)
         ]
     if len(choices) > 1:
+        shown = ", ".join(f"{column} ({cells[column].iloc[0]!r})" for column in choices[:8])
         raise ValueError(
-            f"the labels could be in any of the columns {choices[:8]}: pass labels=INDEX or "
-            "labels=TITLE, or labels=False if there are none"
+            f"the labels could be in any of the columns {shown}, which hold text or few values: "
+            "pass labels=INDEX or labels=TITLE, or labels=False if there are none"
         )
     return choices[0] if choices else None
 
@@ -120,28 +131,28 @@ def _classes(column: pd.Series) -> np.ndarray:
 
 
 def _values(cells: pd.DataFrame, decimal: str | None) -> np.ndarray:
-    flat = cells.stack().astype(str)
+    text = "\n".join(cells.to_numpy().ravel())  # one search or replacement then serves all cells
+
+    def first(pattern: str) -> str | None:
+        if not (found := re.search(f"^{pattern}$", text, re.MULTILINE)):
+            return None
+        row, column = divmod(text.count("\n", 0, found.start()), cells.shape[1])
+        return f"line {cells.index[row]}, column {cells.columns[column] + 1}: {found[0]!r}"
+
+    def ends_in(mark: str) -> bool:  # somewhere that it cannot be grouping thousands
+        return first(rf"(?!{_GROUPED.format(mark)}$).*\{mark}[^.,\n]*") is not None
+
     if decimal is None:
-        decimal = _decimal_mark(flat)
-    elif decimal not in (".", ","):
+        decimal = "." if "," not in text or ends_in(".") else "," if ends_in(",") else None
+    if decimal is None:
+        raise ValueError(f"{first('.*,.*')} has two readings; pass decimal=',' or decimal='.'")
+    if decimal not in (".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
     group = "," if decimal == "." else "."
-    stray = flat.str.contains(group, regex=False)
-    stray[stray] = ~flat[stray].str.fullmatch(_GROUPED.format(group) + rf"(\{decimal}\d*)?")
-    plain = flat.str.replace(group, "").str.replace(decimal, ".")
-    for (line, column), cell in flat[stray | (plain.str.count(r"\.") > 1)].head(1).items():
-        raise ValueError(
-            f"line {line}, column {column + 1}: {cell!r} is not a number with decimal={decimal!r}"
-        )
-    return plain.to_numpy(object).astype(float).reshape(cells.shape)
-
-
-def _decimal_mark(flat: pd.Series) -> str:
-    """The mark that stands somewhere it cannot be grouping thousands."""
-    for mark, other in (".,", ",."):
-        last = flat[flat.str.contains(rf"\{mark}[^{other}]*$")]
-        if not last.str.fullmatch(_GROUPED.format(mark)).all():
-            return mark
-    for (line, _), cell in flat[flat.str.contains(",", regex=False)].head(1).items():
-        raise ValueError(f"line {line}: {cell!r} has two readings; pass decimal=',' or decimal='.'")
-    return "."
+    stray = rf"(?!{_GROUPED.format(group)}(?:\{decimal}\d*)?$).*\{group}.*"
+    if group not in text or not first(stray):
+        with contextlib.suppress(ValueError):
+            plain = text.replace(group, "").replace(decimal, ".")
+            return np.array(plain.split("\n"), float).reshape(cells.shape)
+    cell = first(stray) or first(rf".*\{decimal}.*\{decimal}.*")
+    raise ValueError(f"{cell} is not a number with decimal={decimal!r}")

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method
-from rjax.core.linalg import count_rank, orient, polar, principal_axes, short_factor
+from rjax.core.linalg import count_rank, orient, polar, principal_axes, row_span, short_factor
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
 from rjax.core.numerics import centre, divide, matvec, unit
@@ -18,7 +18,7 @@ def spca(
     data: ArrayLike,
     k: int,
     *,
-    sparsity: ArrayLike = 0.1,
+    sparsity: ArrayLike = 0.3,
     ridge: ArrayLike | None = None,
     tolerance: ArrayLike = 1e-3,
     max_iterations: int = 2000,
@@ -28,7 +28,7 @@ def spca(
     Args:
         data: Samples in rows; images are flattened.
         k: How many components to find.
-        sparsity: λ₁ as a share of the least λ₁ that empties a column; one value, or one for each.
+        sparsity: λ₁ as a share of the least λ₁ that empties any column; one value, or one for each.
         ridge: λ₂ as a share of the largest eigenvalue. By default 1e-6 for data with at least ten
             samples per feature; otherwise `inf`, the authors' variant for wide data.
         tolerance: The iteration ends when no entry of the unit-length columns moves by more.
@@ -51,7 +51,7 @@ def _soft(x: Array, threshold: Array) -> Array:
     return x - jnp.clip(x, -threshold, threshold)
 
 
-def _descend(x: Array, a: Array, b: Array, thresholds: Array, ridge: Array) -> Array:
+def _descend(x: Array, target: Array, b: Array, thresholds: Array, ridge: Array) -> Array:
     """One pass of coordinate descent over the features, for all columns of B at once."""
 
     def update(residual: Array, given: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -60,43 +60,39 @@ def _descend(x: Array, a: Array, b: Array, thresholds: Array, ridge: Array) -> A
         new = divide(_soft(matvec(feature, residual) + square * old, thresholds), square + ridge)
         return residual - jnp.outer(feature, new - old), new
 
-    return lax.scan(update, x @ (a - b), (x.T, b))[1]
+    return lax.scan(update, target - x @ b, (x.T, b))[1]
 
 
 @fitter
 def _fit(
     samples: Array, sparsity: Array, ridge: Array | None, tolerance: Array, *, steps: int
 ) -> VectorModel:
-    data = centre(samples)
+    data, k = centre(samples), len(sparsity)
     x = short_factor(data.deviations)
-    spectrum, start = principal_axes(x, len(sparsity))
-    thresholds = sparsity * spectrum * abs(start).max(0)  # λ₁/2
-
-    def scattered(columns: Array) -> Array:
-        return ((x @ columns).T @ x).T
+    spectrum, start = principal_axes(x, k)
+    rank = count_rank(spectrum, len(samples) * data.rounding)
+    live = jnp.arange(k)[None] < rank
+    # With a scale for each column, the strong axes would migrate and leave some columns empty.
+    thresholds = sparsity * jnp.min(
+        spectrum * abs(start).max(0), where=live[0], initial=spectrum[0]
+    )
+    coordinates = row_span(x, k).coordinates  # A stays in the samples' span, and only XA is needed
 
     def sweep(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array, Array]:
-        a, previous = state
+        target, previous = state
         if ridge is None:  # the limit of λ₂B, and of λ₂ times the objective less its constant
-            b = _soft(scattered(a), thresholds[None])
-            quadratic = jnp.sum(b * b)
+            b = _soft((target.T @ x).T, thresholds[None])
+            features, quadratic = x @ b, jnp.sum(b * b)
         else:
-            b = _descend(x, a, previous, thresholds, ridge * spectrum[0])
-            quadratic = (
-                jnp.sum((x @ b) ** 2) + ridge * spectrum[0] * jnp.sum(b * b) + jnp.sum(x * x)
-            )
-        pull = scattered(b)
-        a = polar(pull)
-        objective = quadratic - 2 * jnp.vdot(a, pull) + 2 * thresholds @ abs(b).sum(0)
-        return (
-            (a, b),
-            objective,
-            abs(unit(b) - unit(previous)).max(where=live, initial=0) <= tolerance,
-        )
+            b = _descend(x, target, previous, thresholds, ridge * spectrum[0])
+            features = x @ b
+            quadratic = jnp.sum(features**2) + ridge * spectrum[0] * jnp.sum(b * b) + jnp.sum(x * x)
+        target = coordinates @ polar(coordinates.T @ features)
+        objective = quadratic - 2 * jnp.vdot(target, features) + 2 * thresholds @ abs(b).sum(0)
+        move = abs(unit(b) - unit(previous)).max(where=live, initial=0)
+        return (target, b), objective, move <= tolerance
 
-    rank = count_rank(spectrum, len(samples) * data.rounding)
-    live = jnp.arange(len(spectrum))[None] < rank
-    (_, b), progress = iterate(sweep, (start, start), steps)
+    (_, b), progress = iterate(sweep, (x @ start, start), steps)
     basis = orient(jnp.where(live, unit(b), start))
     # The features are correlated, so the way back is a regression.
     recovery = (jnp.linalg.pinv(jnp.where(live, x @ basis, 0)) @ x).T

@@ -1,15 +1,18 @@
 """G2DPCA: 2DPCA with one Lp norm in the objective and another in the constraint (Wang 2016)."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method
-from rjax.core.linalg import count_rank, orient, principal_axes
-from rjax.core.loop import Progress, iterate, settled
+from rjax.core.linalg import count_rank, is_resolved, orient, principal_axes, top_eigen
+from rjax.core.loop import Progress
 from rjax.core.models import ImageModel, Info
 from rjax.core.numerics import centre, divide, matvec, saturating_exp
+from rjax.solvers.ascent import SOLVERS, Solver, ascend
 from rjax.solvers.rows import Rows
 
 
@@ -20,13 +23,14 @@ def g2dpca(
     s: ArrayLike = 1.0,
     p: ArrayLike = 2.0,
     *,
+    solver: Solver = "fast",
     tolerance: ArrayLike = 1e-4,
     max_iterations: int = 1000,
 ) -> ImageModel:
     """Maximise Σ |r·w|ˢ over the centred rows r subject to ‖w‖ₚ = 1, one component at a time.
 
     `s` ≥ 1 sets the robustness. `p` > 0, which may be `inf`, sets the sparsity; only p = 2 gives an
-    orthonormal basis.
+    orthonormal basis. `solver="paper"` starts from 2DPCA and takes the author's steps literally.
     """
     images = checks.images(images, k)
     p = 1e30 if isinstance(p, float) and p == jnp.inf else p
@@ -36,48 +40,54 @@ def g2dpca(
         checks.number(p, "p", images.dtype, positive=True),
         checks.stopping(tolerance, max_iterations, images),
         k=k,
+        solver=checks.choice(solver, "solver", SOLVERS),
         steps=max_iterations,
     )
 
 
-def _constrained(gradient: Array, w: Array, p: Array) -> Array:
+def _constrained(p: Array, gradient: Array, w: Array) -> Array:
     """The next w, of unit p-norm."""
     sizes = divide(abs(gradient), abs(gradient).max())  # or the power overflows as p nears 1
     largest = (jnp.arange(len(w)) == sizes.argmax()).astype(w.dtype)
     sizes = jnp.select(
         [p < 1, p == 1], [abs(w) ** (2 - p) * sizes, largest], sizes ** (1 / (p - 1))
     )
-    sizes = divide(sizes, sizes.max())
-    return jnp.where(sizes.any(), jnp.sign(gradient) * sizes / jnp.sum(sizes**p) ** (1 / p), w)
+    following = jnp.sign(gradient) * sizes
+    return jnp.where(following.any(), _at_unit_norm(following, p), w)
+
+
+def _at_unit_norm(w: Array, p: Array) -> Array:
+    w = divide(w, abs(w).max())
+    return divide(w, jnp.sum(abs(w) ** p) ** (1 / p))
 
 
 @fitter
-def _fit(images: Array, s: Array, p: Array, tolerance: Array, *, k: int, steps: int) -> ImageModel:
+def _fit(
+    images: Array, s: Array, p: Array, tolerance: Array, *, k: int, solver: Solver, steps: int
+) -> ImageModel:
     data = centre(images)
     rows = Rows.of(data.deviations)
     spectrum, starts = principal_axes(data.deviations, k)
     rank = count_rank(spectrum, len(images) * data.rounding)
+    if solver == "fast":  # near its maximum, the objective curves like Σ ‖r‖ˢ⁻² r rᵀ
+        squares = rows.squares()
+        weights = jnp.maximum(divide(squares, squares.mean()), 1e-3) ** jnp.minimum(s / 2 - 1, 0)
+        weighted = top_eigen(rows.gram(weights), k)
+        starts = jnp.where(is_resolved(weighted[0]), weighted[1], starts)
 
     def component(basis: Array, j: Array) -> tuple[Array, Progress]:
         def deflate(x: Array) -> Array:  # R = R₀(I - WWᵀ)
             return x - matvec(basis, matvec(x, basis))
 
-        def step(state: tuple[Array, Array, Array]) -> tuple[tuple[Array, ...], Array, Array]:
-            _, w, previous = state
-            scores = rows.scores(deflate(w))
+        def evaluate(w: Array) -> tuple[Array, Array]:
+            scores = rows.scores(deflate(w)) * (j < rank)
             signs = jnp.sign(scores)
             slopes = lax.cond(s == 1, lambda: signs, lambda: signs * abs(scores) ** (s - 1))
-            objective, following = (
-                slopes @ scores,
-                _constrained(deflate(rows.combine(slopes)), w, p),
-            )
-            done = settled(previous, objective, tolerance) | (j >= rank)
-            return (w, following, objective), objective, done
+            direction = deflate(rows.combine(slopes))
+            return direction @ w, direction
 
-        start = starts[:, j]
-        largest = abs(start).max()
-        start = start / (largest * jnp.sum((abs(start) / largest) ** p) ** (1 / p))
-        (w, _, _), progress = iterate(step, (start, start, jnp.inf + s), steps)
+        start = _at_unit_norm(starts[:, j], p)
+        w, progress = ascend(evaluate, partial(_constrained, p), start, tolerance, steps, solver)
         return basis.at[:, j].set(w), progress
 
     basis, progress = lax.scan(component, jnp.zeros_like(starts), jnp.arange(k))

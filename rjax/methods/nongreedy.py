@@ -12,7 +12,7 @@ from rjax.core.contract import fitter, method, passes_on
 from rjax.core.linalg import count_rank, orient, principal_axes, row_span
 from rjax.core.models import ImageModel, Info, VectorModel, as_vector_model
 from rjax.core.numerics import centre, divide, epsilon, matvec, root, sample_norms
-from rjax.solvers.polar import SOLVERS, Solver, ascend
+from rjax.solvers.ascent import SOLVERS, Solver, ascend, polar_step
 
 Evaluate = Callable[[Array], tuple[Array, Array]]
 
@@ -143,7 +143,7 @@ def _fit(
     data = centre(images)
     span = row_span(data.deviations, k)
     spectrum, start = principal_axes(span.coordinates, k)
-    basis, progress = ascend(problem(span.coordinates), start, tolerance, steps, solver)
+    basis, progress = ascend(problem(span.coordinates), polar_step, start, tolerance, steps, solver)
     rank = count_rank(spectrum, len(images) * data.rounding)
     info = Info.of_loop(progress, rank, -1.0 if problem is _angle else data.scale)
     return ImageModel(orient(span.lift(basis)), data.mean, info)

@@ -89,9 +89,8 @@ def infer(
         density = jax.vmap(_density, (0, None))(bins, state[0][0] * (seam[0] + 0.05))
         fit = jax.vmap(lambda table, at: table[at])(jnp.log(density), bins).mean(0, keepdims=True)
         ratio = surprise + fit
-        belief = jnp.maximum(
-            state[0], sigmoid(3 * (blur(jnp.clip(ratio, -4, 5), 4) - 2))
-        )  # insides
+        insides = sigmoid(3 * (blur(jnp.clip(ratio, -4, 5), 4) - 1.5))
+        belief = jnp.maximum(state[0], insides)
         for _ in range(2):
             belief = sigmoid(ratio + seam + _ALONE + _TOGETHER * blur(belief, 2))
         return belief, fit

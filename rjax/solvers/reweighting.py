@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from rjax.core.linalg import count_rank, principal_axes
+from rjax.core.linalg import count_rank, track_axes, tracked_width
 from rjax.core.loop import Progress, iterate, settled
 from rjax.core.numerics import average, epsilon, median, per_sample, root, sample_norms, typical
 
@@ -44,20 +44,32 @@ def reweight(
     rounding = (100 * epsilon(samples) * (sizes + typical(sizes))) ** 2
 
     def sweep(state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array, Array]:
-        *_, weights, first_errors, previous = state
-        deviations = samples - average(samples, weights)[None] if move_mean else samples
-        spectrum, basis = principal_axes(deviations * per_sample(root(weights), samples), k)
-        errors = sample_norms(deviations - deviations @ basis @ basis.T) ** 2
+        spectrum, axes, _, weights, first_errors, previous = state
+        mean = average(samples, weights)[None] if move_mean else jnp.zeros_like(samples[:1])
+        weighted = (samples - mean) * per_sample(root(weights), samples)
+        spectrum, axes = track_axes(weighted, k, spectrum, axes)
+        errors = _squared_errors(samples, mean, axes[:, :k])
         errors = jnp.where(errors > rounding, errors, 0)  # or exact fits get arbitrary weights
         first_errors = jnp.where(jnp.isinf(previous), errors, first_errors)
         following, objective = rule(errors, first_errors)
-        state = (basis, spectrum, weights, following / following.sum(), first_errors, objective)
+        state = (spectrum, axes, weights, following / following.sum(), first_errors, objective)
         return state, objective, settled(previous, objective, tolerance)
 
-    unset = jnp.zeros((samples.shape[-1], k), samples.dtype)
-    state = (unset, unset[0], weights, weights / weights.sum(), sizes, jnp.inf + sizes[0])
-    (basis, spectrum, fitted, weights, *_), progress = iterate(sweep, state, max_iterations)
-    return Reweighted(basis, spectrum, fitted, weights, progress)
+    unset = jnp.zeros((samples.shape[-1], tracked_width(samples.shape, k)), samples.dtype)
+    state = (unset[0], unset, weights, weights / weights.sum(), sizes, jnp.inf + sizes[0])
+    (spectrum, axes, fitted, weights, *_), progress = iterate(sweep, state, max_iterations)
+    return Reweighted(axes[:, :k], spectrum[:k], fitted, weights, progress)
+
+
+def _squared_errors(samples: Array, mean: Array, basis: Array) -> Array:
+    m, k = basis.shape
+
+    def outside(x: Array) -> Array:
+        if m <= 4 * k:
+            return x @ (jnp.eye(m, dtype=x.dtype) - basis @ basis.T)
+        return x - x @ basis @ basis.T
+
+    return sample_norms(outside(samples) - outside(mean)) ** 2
 
 
 def robust_start(samples: Float[Array, "n m"]) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
+from rjax.core.devices import JOINED, THIN
 from rjax.core.linalg import gram
 from rjax.core.numerics import matvec, root
 
@@ -82,7 +83,7 @@ class Rows:
 def in_blocks(values: Array) -> Array:
     """Rearrange (n, h, ...) as (blocks, size, ...): tall images split, very thin ones join."""
     n, h, *rest = values.shape
-    images_each = 1 if h >= 8 else min(n, 64 // h)
+    images_each = 1 if h >= THIN else min(n, JOINED >> (h - 1).bit_length())
     parts = -(-h // _BLOCK)
     values = jnp.pad(values, ((0, -n % images_each), (0, -h % parts), *[(0, 0)] * len(rest)))
     return values.reshape(-1, images_each * values.shape[1] // parts, *rest)

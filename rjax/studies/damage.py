@@ -10,11 +10,14 @@ from jax import Array, lax
 from rjax.core.compilation import compiled
 from rjax.core.filters import blur, interpolate
 from rjax.core.numerics import divide, median, order_statistic, per_sample
+from rjax.core.threads import sparing_threads
 from rjax.solvers.damage_field import Habits, infer
 from rjax.solvers.kriging import Kriging
 
 SWEEPS = 4
-_KNOWN_MASK_SWEEPS = 8
+_PREDICTIONS = 2  # in each sweep; they cost little beside the search for damage
+_KNOWN_MASK_SWEEPS = 6
+_SUSPICION = 0.3
 _FIRST_CUTOFFS = (4.0, 30.0)
 _WHITE = (19 / 81) ** 2  # the share of white noise's variance that a blur of radius 2 leaves
 _LOST = 0.75  # with more of it damaged, an image would be invented rather than repaired
@@ -42,6 +45,7 @@ class Assessment(NamedTuple):
     lost: Array
 
 
+@sparing_threads
 @compiled
 def learn(
     images: Array, known: Array | None, *, sweeps: int = SWEEPS
@@ -49,26 +53,32 @@ def learn(
     """Alternate between finding the damage and predicting each image from the others, mended."""
     low, span = _value_range(images, known)
     x = (images - low) / span
-    whole = x if known is None else jnp.where(known, _mean_of_known(x, known)[None], x)
+    whole = x if known is None else _mended(x, _mean_of_sound(x, known), known)
     contrast = order_statistic(_variances(whole)[0], 1 + 7 * len(x) // 10)
     blank = _shows_no_scene(x, contrast)
 
-    def sweep(
-        t: Array, state: tuple[Kriging, Habits, Assessment]
-    ) -> tuple[Kriging, Habits, Assessment]:
-        _, habits, now = state
+    def predict(_: int, state: tuple[Kriging, Assessment]) -> tuple[Kriging, Assessment]:
+        now = state[1]
+        kriging = Kriging.of(jnp.where(now.damaged, now.expected, x))
+        return kriging, now._replace(expected=kriging.left_out().reshape(x.shape))
+
+    def sweep(t: Array, state: tuple[Kriging, Habits, Assessment]) -> tuple:
+        kriging, habits, now = state
         if known is None:
             habits = habits.learn(x, now.expected, now.damaged)
-            now = _inspect(habits, x, now, blank, t == 0)
-        kriging = Kriging.of(jnp.where(now.damaged, now.expected, x))
-        return kriging, habits, now._replace(expected=kriging.left_out().reshape(x.shape))
+            now = _inspect(habits, x, now, blank, t)
+        # Kriging would learn damage that many images share, so the first sweep only sets it aside.
+        kriging, now = lax.cond(
+            t == 0,
+            lambda: (kriging, now._replace(expected=_mean_of_sound(x, now.damaged))),
+            lambda: lax.fori_loop(0, _PREDICTIONS, predict, (kriging, now)),
+        )
+        return kriging, habits, now
 
-    start = _untested(median(x) if known is None else _mean_of_known(x, known), x, known)
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(Kriging.of, x))
-    state = (nothing, Habits.vague(x[0]), start)
-    kriging, habits, end = lax.fori_loop(
-        0, sweeps if known is None else _KNOWN_MASK_SWEEPS, sweep, state
-    )
+    start = _untested(median(x) if known is None else whole, x, known)
+    steps = (0, sweeps) if known is None else (1, 1 + _KNOWN_MASK_SWEEPS)
+    kriging, habits, end = lax.fori_loop(*steps, sweep, (nothing, Habits.vague(x[0]), start))
     if known is not None:
         habits = habits.learn(x, end.expected, known)
     return Reference(kriging, habits, contrast, low, span), end
@@ -80,43 +90,49 @@ def assess(reference: Reference, images: Array, known: Array | None) -> Assessme
     x = (images - reference.low) / reference.span
     blank = _shows_no_scene(x, reference.contrast)
 
-    def sweep(_: int, now: Assessment) -> Assessment:
-        if known is None:
-            now = _inspect(reference.habits, x, now, blank, False)
-        return now._replace(
-            expected=reference.kriging.predict(jnp.where(now.damaged, now.expected, x))
-        )
+    def predict(_: int, now: Assessment) -> Assessment:
+        mended = jnp.where(now.damaged, now.expected, x)
+        return now._replace(expected=reference.kriging.predict(mended))
 
+    def sweep(t: Array, now: Assessment) -> Assessment:
+        if known is None:
+            now = _inspect(reference.habits, x, now, blank, t + 2)
+        return lax.fori_loop(0, _PREDICTIONS, predict, now)
+
+    mean = reference.kriging.mean.reshape(1, *x.shape[1:])
     if known is None:  # clipping keeps gross damage out of the first prediction
-        mean = reference.kriging.mean.reshape(1, *x.shape[1:])
         reach = 4 * reference.habits.residual[None]
         start = reference.kriging.predict(jnp.clip(x, mean - reach, mean + reach))
     else:
-        start = reference.kriging.mean.reshape(x.shape[1:])
+        start = _mended(x, mean, known)
     return lax.fori_loop(
-        0, SWEEPS if known is None else _KNOWN_MASK_SWEEPS, sweep, _untested(start, x, known)
+        0, SWEEPS - 1 if known is None else _KNOWN_MASK_SWEEPS, sweep, _untested(start, x, known)
     )
 
 
 @compiled
 def refill(reference: Reference, images: Array, found: Assessment) -> tuple[Array, Array]:
-    """The images with their damage refilled, and where. Nearby residuals hide the joins."""
+    """The images with their damage refilled, and where."""
     mask = found.damaged & ~per_sample(found.lost, images)
-    residuals = jnp.where(
-        found.damaged, 0, (images - reference.low) / reference.span - found.expected
-    )
-    fill = jnp.clip(found.expected + interpolate(residuals, ~found.damaged), 0, 1)
+    x = (images - reference.low) / reference.span
+    fill = jnp.clip(_mended(x, found.expected, found.damaged), 0, 1)
     return jnp.where(mask, reference.low + reference.span * fill, images), mask
 
 
-def _inspect(
-    habits: Habits, x: Array, now: Assessment, blank: Array, first: Array | bool
-) -> Assessment:
-    belief, evidence, misfit = jax.vmap(infer, (None, 0, 0, 0))(habits, x, now.expected, now.belief)
-    # Against the median image alone a whole class can look damaged, and once masked would stay so.
-    cutoff = jnp.where(first, jnp.clip(6 * median(evidence), *_FIRST_CUTOFFS), 1)
+def _mended(x: Array, expected: Array, damaged: Array) -> Array:
+    """`x` with `expected` under the damage. Nearby residuals hide the joins."""
+    fill = expected + interpolate(jnp.where(damaged, 0, x - expected), ~damaged)
+    return jnp.where(damaged, fill, x)
+
+
+def _inspect(habits: Habits, x: Array, now: Assessment, blank: Array, sweep: Array) -> Assessment:
+    seeds = now.belief * (sweep > 2)  # what was believed against the mean image is dropped
+    belief, evidence, misfit = jax.vmap(infer, (None, 0, 0, 0))(habits, x, now.expected, seeds)
+    # Against the mean image alone a whole class can look damaged, and once masked would stay so.
+    strict = jnp.clip(8 * order_statistic(evidence, 1 + len(x) // 4), *_FIRST_CUTOFFS)
+    cutoff = jnp.select([sweep == 0, sweep == 1], [_SUSPICION, strict], 1)
     damaged = (belief > 0.5) & per_sample(evidence > cutoff, x)
-    lost = (damaged.mean((1, 2, 3)) > _LOST) | (misfit > cutoff) | blank
+    lost = (damaged.mean((1, 2, 3)) > _LOST) | (misfit > jnp.maximum(cutoff, 1)) | blank
     score = jnp.maximum(jnp.maximum(evidence, misfit), 10 * blank)
     return Assessment(now.expected, belief, damaged | per_sample(lost, x), score, lost)
 
@@ -140,11 +156,13 @@ def _untested(expected: Array, x: Array, known: Array | None) -> Assessment:
     return Assessment(expected, damaged.astype(x.dtype), damaged, score, damaged.all((1, 2, 3)))
 
 
-def _mean_of_known(x: Array, known: Array) -> Array:
-    counts = jnp.sum(~known, 0, x.dtype)
-    mean = divide(jnp.where(known, 0, x).sum(0), counts)
+def _mean_of_sound(x: Array, damaged: Array) -> Array:
+    """Each pixel's mean over the images in which it is sound, in the shape of `x`."""
+    counts = jnp.sum(~damaged, 0, x.dtype)
+    mean = divide(jnp.where(damaged, 0, x).sum(0), counts)
     level = divide(mean.sum(), jnp.sum(counts > 0, dtype=x.dtype) * len(mean))
-    return jnp.where(counts > 0, mean, level + interpolate(mean - level, counts > 0))
+    mean = jnp.where(counts > 0, mean, level + interpolate(mean - level, counts > 0))
+    return jnp.broadcast_to(mean, x.shape)
 
 
 def _value_range(images: Array, known: Array | None) -> tuple[Array, Array]:

@@ -90,7 +90,7 @@ def look_clean(images: Array) -> Array:
     """Which grey images show no gross damage at a first glance, and at least the best tenth."""
     planes = images[:, None]
     sample = planes[:: -(-len(planes) // reference_size(planes.shape[1:]))]
-    reference, found = damage.learn(sample, None, sweeps=1)
+    reference, found = damage.learn(sample, None, sweeps=2)
     if len(sample) < len(planes):
         found = damage.assess(reference, planes, None)
     return ~found.damaged.any((1, 2, 3)) | (found.score <= jnp.quantile(found.score, 0.1))

@@ -1,4 +1,4 @@
-"""Ascent over all k orthonormal columns at once: V ← polar(direction(V))."""
+"""Ascent under a constraint: V ← the feasible point that lies furthest along direction(V)."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -20,8 +20,14 @@ class _Point(NamedTuple):
     direction: Array
 
 
+def polar_step(direction: Array, _: Array) -> Array:
+    """The step for orthonormal columns."""
+    return polar(direction)
+
+
 def ascend(
     evaluate: Callable[[Array], tuple[Array, Array]],
+    feasible: Callable[[Array, Array], Array],
     start: Array,
     tolerance: Array,
     max_iterations: int,
@@ -29,14 +35,14 @@ def ascend(
 ) -> tuple[Array, Progress]:
     """Climb until a plain step changes the value by at most `tolerance` of its size.
 
-    `evaluate(V)` gives the value and the direction. The "fast" solver extrapolates from the last
-    two directions, and starts afresh whenever that does not pay.
+    `evaluate(V)` gives the value and the direction, and `feasible(direction, V)` the next V. The
+    "fast" solver extrapolates from the last two directions, and starts afresh when that does not pay.
     """
 
     def step(state: tuple[_Point, Array, Array]) -> tuple[tuple, Array, Array]:
         here, previous, streak = state
         momentum = jnp.minimum(streak / (streak + 2), _MOST_MOMENTUM)
-        basis = polar(here.direction + momentum * (here.direction - previous))
+        basis = feasible(here.direction + momentum * (here.direction - previous), here.basis)
         there = _Point(basis, *evaluate(basis))
         plain, level = streak == 0, settled(here.value, there.value, tolerance)
         better = there.value > here.value

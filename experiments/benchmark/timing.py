@@ -1,0 +1,111 @@
+"""Measuring one case: cold and warm seconds, peak memory, and the same for its peer."""
+
+import contextlib
+import gc
+import threading
+import time
+import tracemalloc
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.extend
+import numpy as np
+import psutil
+
+Call = Callable[[], Any]
+_ROUND_SECONDS, _ROUNDS = 0.1, 3
+_SLOW = 3.0  # a call that takes longer is timed once
+_EQUAL = 0.999  # the least quality, relative to the best peer's, at which a peer may compete
+
+
+class Case(NamedTuple):
+    """`quality` scores a result of either side, higher being better. `steps` counts our steps."""
+
+    feature: str
+    interface: str
+    ours: Call
+    peers: Mapping[str, Call]
+    quality: Callable[[Any], float] | None = None
+    steps: Callable[[Any], int] | None = None
+
+
+def measure(case: Case) -> dict[str, Any]:
+    """Time ours and its fastest equally accurate peer in alternating rounds."""
+    jax.clear_caches()
+    gc.collect()
+    cold, _ = _timed(case.ours)
+    seconds, result, megabytes = _watched(case.ours)
+    megabytes += _compiled_megabytes()
+    trials = {name: _watched(peer) for name, peer in case.peers.items()}
+    qualities = {name: case.quality(t[1]) if case.quality else 1.0 for name, t in trials.items()}
+    best = max(qualities.values())
+    equals = [name for name in trials if qualities[name] >= _EQUAL * best]
+    peer = equals[0]
+    if len(equals) > 1:
+        peer = min(equals, key=lambda name: np.median(_round(case.peers[name], trials[name][0])))
+    ours, theirs = [], []
+    for _ in range(_ROUNDS):
+        ours += _round(case.ours, seconds)
+        theirs += _round(case.peers[peer], trials[peer][0])
+    return {
+        "cold s": cold,
+        "warm s": np.median(ours),
+        "MB": megabytes,
+        "steps": case.steps(result) if case.steps else None,
+        "peer": peer,
+        "peer s": np.median(theirs),
+        "peer MB": trials[peer][2],
+        "speed-up": np.median(theirs) / np.median(ours),
+        "quality": case.quality(result) / qualities[peer] if case.quality else None,
+    }
+
+
+def bandwidth(size: int) -> float:
+    """The GB/s at which BLAS, on all cores, reads a float32 matrix of `size` bytes."""
+    matrix, vector = np.ones((size // 4096, 1024), np.float32), np.ones(1024, np.float32)
+    return matrix.nbytes / np.median(_round(lambda: matrix @ vector, 0)) / 1e9
+
+
+def _timed(call: Call) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = jax.block_until_ready(call())
+    return time.perf_counter() - start, result
+
+
+def _round(call: Call, known: float) -> list[float]:
+    if known > _SLOW:
+        return [known]
+    time.sleep(0.12)  # until the other side's idle threads have stopped spinning
+    times = [_timed(call)[0]]
+    while sum(times) < _ROUND_SECONDS and len(times) < 200:
+        times.append(_timed(call)[0])
+    return times
+
+
+def _watched(call: Call) -> tuple[float, Any, float]:
+    """Also the peak of Python's and NumPy's allocations, or of a child process, in MB."""
+    done, children = threading.Event(), [0]
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            with contextlib.suppress(psutil.Error):
+                children.extend(child.memory_info().rss for child in psutil.Process().children())
+
+    (watcher := threading.Thread(target=watch)).start()
+    tracemalloc.start()
+    try:
+        seconds, result = _timed(call)
+        own = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+        done.set()
+        watcher.join()
+    return seconds, result, max(own, *children) / 1e6
+
+
+def _compiled_megabytes() -> float:
+    """The scratch space and results of the largest live program."""
+    programs = jax.extend.backend.get_backend().live_executables()
+    stats = [program.get_compiled_memory_stats() for program in programs]
+    return max((s.temp_size_in_bytes + s.output_size_in_bytes for s in stats), default=0) / 1e6
