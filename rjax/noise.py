@@ -10,7 +10,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rjax.core import checks
@@ -230,14 +230,20 @@ def _fill(
     low, high = (images.min(), images.max()) if ends is None else ends
     shape, dtype = (len(images) if n < 0 else n, *images.shape[1:]), images.dtype
     if kind == "binary":
-        cover = jnp.where(jax.random.bits(key, shape, jnp.uint8) > 127, high, low)
+        words = jax.random.bits(key, (*shape[:-1], -(-shape[-1] // 32), 1), jnp.uint32)
+        bits = words >> jnp.arange(32, dtype=jnp.uint32).reshape((1,) * len(shape) + (32,)) & 1
+        cover = jnp.where(bits.reshape(*shape[:-1], -1)[..., : shape[-1]] > 0, high, low)
     else:
         level = jax.random.uniform(key, shape, dtype) if kind == "uniform" else _LEVELS[kind]
         cover = jnp.broadcast_to(low + level * (high - low), shape)
     if sigma is None:
         return cover
-    grain = jax.random.normal(jax.random.fold_in(key, 1), shape, dtype)
-    return jnp.clip(cover + sigma * grain, low, high)
+
+    def grainy() -> Array:
+        grain = jax.random.normal(jax.random.fold_in(key, 1), shape, dtype)
+        return jnp.clip(cover + sigma * grain, low, high)
+
+    return lax.cond(sigma > 0, grainy, lambda: cover)
 
 
 @compiled

@@ -6,7 +6,7 @@ BLAS for every product and work on the small side of each problem. They have no 
 
 import numpy as np
 from numpy.linalg import norm
-from scipy.linalg import eigh, solve
+from scipy.linalg import eigh, get_blas_funcs, solve
 
 
 def centred_rows(images):
@@ -55,22 +55,23 @@ def gc2dpca_literal(images, s, start):
 
 
 def gc2dpca(images, k, s=1.0):
-    """The same with care for speed: contiguous columns, and a start at the leading axis."""
+    """The same with care for speed: one array, updated in place, and a start at the leading axis."""
     return gc2dpca_of_rows(centred_rows(images), k, s)
 
 
 def gc2dpca_of_rows(rows, k, s):
-    columns, basis = np.ascontiguousarray(rows.T), []
-    weighted, scratch = np.empty_like(columns), np.empty_like(columns)
+    weighted, weights, basis = np.array(rows.T, order="C"), 1, []
+    ger = get_blas_funcs("ger", [weighted])
     for _ in range(k):
-        lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns))
-        np.multiply(columns, (lengths.mean() / lengths) ** s, out=weighted)
+        lengths = np.sqrt(np.einsum("ij,ij->j", weighted, weighted)) / weights
+        previous, weights = weights, (lengths.mean() / lengths) ** s
+        weighted *= weights / previous
         v, signs = top(weighted.T, 1)[:, 0], None
         while not np.array_equal(signs, signs := np.copysign(1, v @ weighted)):
             v = weighted @ signs
             v /= norm(v)
         basis.append(v)
-        columns -= np.multiply(v[:, None], v @ columns, out=scratch)
+        weighted = ger(-1, v @ weighted, v, a=weighted.T, overwrite_a=True).T
     return np.stack(basis, 1)
 
 

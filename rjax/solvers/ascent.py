@@ -36,7 +36,7 @@ def ascend(
     """Climb until a plain step changes the value by at most `tolerance` of its size.
 
     `evaluate(V)` gives the value and the direction, and `feasible(direction, V)` the next V. The
-    "fast" solver extrapolates from the last two directions, and starts afresh when that does not pay.
+    "fast" solver extrapolates from the last two directions, and restarts if that does not pay.
     """
 
     def step(state: tuple[_Point, Array, Array]) -> tuple[tuple, Array, Array]:

@@ -65,7 +65,7 @@ def make_trial(
 ) -> Trial:
     """Split the samples and corrupt the training ones, or all of them."""
     train, test = np.flatnonzero(training), np.flatnonzero(~training)
-    original, held_out = data[train], data[test]
+    original, held_out = (data[train], data[test]) if len(test) else (data, None)
     noisy, corrupted, test_corrupted = (
         original,
         jnp.zeros(len(train), bool),

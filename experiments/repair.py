@@ -1,0 +1,120 @@
+"""Finding and repairing damage in aligned images, or finding gross outliers in a table."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+import rjax
+from experiments import common
+from rjax import noise
+
+FIRST_SEED = 1000  # the defaults were chosen on lower ones
+
+
+def kinds(images: np.ndarray) -> dict[str, Callable[..., Any]]:
+    size = common.patch(images, 0.4)
+    flat = partial(noise.occlude, fraction=0.3, size=size, sigma=3)
+    patches = {
+        f"{kind} {shape}s": partial(flat, kind=kind, shape=shape)
+        for kind in ("black", "white", "grey")
+        for shape in ("square", "disc")
+    }
+    others = {
+        "salt and pepper": partial(noise.salt_and_pepper, fraction=0.3),
+        "dead lines": partial(noise.dead_lines, fraction=0.3),
+        "pasted squares": partial(noise.paste, fraction=0.3, size=size),
+    }
+    return {"clean": common.untouched} | common.noises(images) | patches | others
+
+
+def judge(clean: np.ndarray, noisy: np.ndarray, hit: np.ndarray, **options: Any) -> dict[str, Any]:
+    fixed, n = jax.device_get(rjax.repair(noisy, **options)), len(clean)
+
+    def rmse(images: np.ndarray) -> float:
+        return np.sqrt(np.mean((images[:n] - clean)[hit[:n]] ** 2)) if hit[:n].any() else np.nan
+
+    return flags(fixed.flagged, hit) | {
+        "sound pixels changed %": 100 * fixed.mask[~hit].mean(),
+        "RMSE before": rmse(noisy),
+        "RMSE after": rmse(fixed.images),
+    }
+
+
+def flags(flagged: np.ndarray, hit: np.ndarray) -> dict[str, float]:
+    return {
+        "precision": hit[flagged].mean() if flagged.any() and hit.any() else np.nan,
+        "recall": flagged[hit].mean() if hit.any() else np.nan,
+        "false flags %": 100 * flagged[~hit].mean(),
+    }
+
+
+def of_images(images: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
+    """Damage to at most 200 images; then to new images, to a few, and to unaligned ones."""
+    step = -(-len(images) // 200)
+    some, speckle = images[::step], common.noises(images)["60% occluded"]
+    rows = {
+        name: judge(some, *common.corrupt(kind, seed, some)) for name, kind in kinds(some).items()
+    }
+    old, new = images[::2], images[1::2]
+    reference = rjax.fit_repair(common.corrupt(speckle, seed, old)[0])
+    rows["new images, clean"] = judge(new, *common.untouched(None, new), model=reference)
+    rows["new images, 60% occluded"] = judge(
+        new, *common.corrupt(speckle, seed + 1, new), model=reference
+    )
+    rows["20 images, 60% occluded"] = judge(some[:20], *common.corrupt(speckle, seed, some[:20]))
+    reach = images.shape[2] // 6
+    shifts = np.random.default_rng(seed).integers(-reach, reach + 1, (len(some), 2))
+    moved = np.stack([np.roll(x, shift, (0, 1)) for x, shift in zip(some, shifts, strict=True)])
+    for name in ("clean", "60% occluded", "black discs"):
+        rows[f"unaligned, {name}"] = judge(moved, *common.corrupt(kinds(some)[name], seed, moved))
+    return rows
+
+
+def of_table(table: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
+    """A tenth of the rows replaced by outliers, gross or within each column's range."""
+    rng = np.random.default_rng(seed)
+    hit = rng.permutation(len(table)) < round(0.1 * len(table))
+    outliers = {
+        "5 s.d.": rng.normal(table.mean(0), 5 * table.std(0), table.shape),
+        "within range": rng.uniform(table.min(0), table.max(0), table.shape),
+    }
+    return {
+        name: flags(np.asarray(rjax.outliers(np.where(hit[:, None], rows, table)).flagged), hit)
+        for name, rows in outliers.items()
+    }
+
+
+def accuracy(faces: rjax.Dataset, splits: int) -> pd.DataFrame:
+    """The paper's protocol at k = 10, with and without repair."""
+    table = rjax.sweep(
+        faces.data,
+        faces.labels,
+        methods={"GC2DPCA": rjax.gc2dpca},
+        k=10,
+        seeds=range(FIRST_SEED, FIRST_SEED + splits),
+        train_per_class=5,
+        noise={"clean": None, "60% occluded": common.noises(faces.data)["60% occluded"]},
+        repair=[False, True],
+    )
+    return rjax.report.wide(table)
+
+
+def main() -> None:
+    parser = common.arguments(__doc__, seeds=3)
+    parser.add_argument("--splits", type=int, default=10, help="for the accuracy; 0 leaves it out")
+    options = parser.parse_args()
+    out, dataset = common.folder(options, __file__), rjax.load_data(options.data)
+    study = of_images if dataset.data.ndim == 3 else of_table
+    draws = [pd.DataFrame(study(dataset.data, FIRST_SEED + i)).T for i in range(options.seeds)]
+    table = pd.concat(draws).groupby(level=0, sort=False).mean().astype(float).round(2)
+    common.publish(out / "damage", table.reset_index(names="damage"))
+    if dataset.data.ndim == 3 and dataset.labels is not None and options.splits:
+        common.publish(out / "accuracy", accuracy(dataset, options.splits))
+
+
+if __name__ == "__main__":
+    main()
