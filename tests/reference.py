@@ -55,7 +55,7 @@ def gc2dpca_literal(images, s, start):
 
 
 def gc2dpca(images, k, s=1.0):
-    """The same with care for speed: one array, updated in place, and a start at the leading axis."""
+    """The same with care for speed: one array updated in place, and starts at the leading axis."""
     return gc2dpca_of_rows(centred_rows(images), k, s)
 
 

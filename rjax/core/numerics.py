@@ -107,16 +107,20 @@ def centre(x: Array, weights: Array | None = None, about: Array | None = None) -
     Data that is not finite gives a NaN mean and zero deviations, on which every solver ends at
     once: LAPACK may never return from an infinity.
     """
+    drift = jnp.zeros_like(x[0])  # the part of the mean that rounding takes from `about`
     if about is None:
         shares = jnp.ones(len(x), x.dtype) if weights is None else weights
         rough = average(x, weights)
-        about = rough + jnp.sum(per_sample(shares / shares.sum(), x) * (x - rough[None]), 0)
+        correction = jnp.sum(per_sample(shares / shares.sum(), x) * (x - rough[None]), 0)
+        about = rough + correction
+        drift = lax.stop_gradient(correction - lax.optimization_barrier(about - rough))
     if weights is not None:
         x = jnp.where(per_sample(weights, x) > 0, x, about[None])
-    finite = jnp.isfinite(about).all()
-    scale = jnp.where(finite, magnitude(jnp.maximum(x.max(0) - about, about - x.min(0))), 1)
+    reach = jnp.maximum(x.max(0) - about, about - x.min(0))
+    finite, drift = jnp.isfinite(about).all(), jnp.where(reach > 0, drift, 0)
+    scale = jnp.where(finite, magnitude(reach), 1)
     # XLA repeats cheap steps for each use of their result, but not a division that comes last.
-    return Centred(jnp.where(finite, x - about[None], 0) / scale, about, scale)
+    return Centred(jnp.where(finite, x - about[None] - drift[None], 0) / scale, about, scale)
 
 
 def order_statistic(x: Array, rank: int) -> Array:

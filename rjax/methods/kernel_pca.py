@@ -71,8 +71,9 @@ def _fit_robust(
         middle = median(distances)
         cutoff = 3 * 1.4826 * median(abs(distances - middle))
         excess = jnp.clip(divide(distances - middle, cutoff), 0, 1)
-        following = jnp.where(cutoff > space.rounding, (1 - excess**2) ** 2, 1)
-        return following, middle, abs(following - weights).max() < tolerance
+        tied = cutoff <= space.rounding  # half are equally far, so there is no spread to judge by
+        following = jnp.where(tied, 1, (1 - excess**2) ** 2)
+        return following, middle, tied | (abs(following - weights).max() < tolerance)
 
     weights, progress = iterate(step, jnp.ones(len(samples), samples.dtype), steps, record=False)
     basis, spectrum = _weighted_axes(space, weights, k)

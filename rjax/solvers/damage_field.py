@@ -23,6 +23,7 @@ _BINS = 64
 _PRIOR_COUNT = 30.0  # spread evenly under every histogram
 _STRAY = 0.01  # the share of sound pixels that owe nothing to their prediction
 _SEED, _ALONE, _TOGETHER = -6.0, -7.0, 13.0  # log odds: at first, when alone, added by neighbours
+_AMID = 8.0  # log odds that a seed gains among other seeds
 _LEAST_RESIDUAL, _LEAST_STEP = 0.03, 0.012
 _EVIDENCE_CUTOFF = 12.0  # per pixel of half the perimeter
 _MISFIT_CUTOFF = 3.5
@@ -84,18 +85,22 @@ def infer(
     )
     surprise = -jnp.log(sound_density).mean(0, keepdims=True)
 
+    # Seams teach the histogram: the scene's own oddities have soft edges.
+    lessons = jnp.maximum(seam, blur(seam, 1))[0] + 0.05
+
     def improve(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        # Seams teach the histogram: the scene's own oddities have soft edges.
-        density = jax.vmap(_density, (0, None))(bins, state[0][0] * (seam[0] + 0.05))
+        density = jax.vmap(_density, (0, None))(bins, state[0][0] * lessons)
         fit = jax.vmap(lambda table, at: table[at])(jnp.log(density), bins).mean(0, keepdims=True)
         ratio = surprise + fit
-        insides = sigmoid(3 * (blur(jnp.clip(ratio, -4, 5), 4) - 1.5))
+        insides = sigmoid(3 * (blur(jnp.clip(ratio, -4, 5), 4) - 1.2))
         belief = jnp.maximum(state[0], insides)
         for _ in range(2):
             belief = sigmoid(ratio + seam + _ALONE + _TOGETHER * blur(belief, 2))
         return belief, fit
 
-    seeds = jnp.maximum(belief, sigmoid(surprise + seam + _SEED))
+    # A seam counts for only one of its sides, so in speckle the other side needs its neighbours.
+    odds = surprise + seam + _SEED
+    seeds = jnp.maximum(belief, sigmoid(odds + _AMID * blur(sigmoid(odds), 2)))
     belief, fit = lax.fori_loop(0, 2, improve, (seeds, seeds))
     # Evidence takes all three: a seam, a likelihood ratio, and values that the scene seldom has.
     foreign = jnp.clip(fit - jnp.log(usual).mean(0, keepdims=True), 0, 4)

@@ -18,8 +18,8 @@ from rjax.solvers.deflation import Remainder, Sample
 from rjax.solvers.signflip import Problem, Solution
 
 _MOMENTUM = 0.9
-_SMOOTHING = 0.5  # for the derivative of an exact fit
-_DAMPING = 0.03
+_SMOOTHING = 0.4  # for the derivative of an exact fit
+_DAMPING = 0.02
 
 
 def _terms(problem: Problem, scores: Array, smoothing: Array) -> tuple[Array, Array, Array]:
@@ -54,12 +54,12 @@ def follow(sample: Sample, s: Array, basis: Array, smoothing: Array | None) -> t
     """Return `basis` and its ln φ, with the derivatives that they have as smoothed fixed points.
 
     With T the smoothed step and H its Jacobian, v = T(v) gives dv = (I - H)⁻¹ dT. A basis that was
-    fitted without `smoothing` is only near such a point, so there a sampled H is good enough, and
-    the solve is damped: nearly equal components make I - H singular.
+    fitted without `smoothing` is only near such a point, so there the solve is damped more:
+    nearly equal components make I - H singular.
     """
-    stride, damping = 1, epsilon(s) ** 0.5
+    damping = epsilon(s) ** 0.5
     if smoothing is None:
-        smoothing, stride, damping = jnp.asarray(_SMOOTHING, s.dtype), sample.stride, _DAMPING
+        smoothing, damping = jnp.asarray(_SMOOTHING, s.dtype), _DAMPING
     keep = jax.checkpoint_policies.save_only_these_names("gap")
 
     @partial(jax.checkpoint, prevent_cse=False, policy=keep)
@@ -68,10 +68,11 @@ def follow(sample: Sample, s: Array, basis: Array, smoothing: Array | None) -> t
         problem, shift = sample.problem(left, s)
         deflated = matvec(left.projector, v)
         _, gradient, bends = _terms(problem, sample.rows.scores(deflated), smoothing)
-        sideways = left.projector - jnp.outer(v, v)
-        hessian = sideways @ sample.rows.gram(bends, stride) @ sideways
-        gap = checkpoint_name(sideways - divide(hessian, norm(gradient)), "gap")  # I - H
-        v = _fixed_point(damping, deflated, unit(gradient), gap)
+        sideways = lax.stop_gradient(left.projector - jnp.outer(v, v))
+        hessian = sideways @ sample.rows.gram(bends) @ sideways
+        gap = jnp.eye(len(v), dtype=v.dtype) - divide(hessian, norm(gradient))  # I - H
+        stepped = matvec(sideways, unit(gradient))
+        v = _fixed_point(damping, deflated, stepped, checkpoint_name(gap, "gap"))
         scores = sample.rows.scores(v)
         objective = jnp.sum(problem.weights * abs(scores))
         log_objective = jnp.log(jnp.where(objective > 0, objective, 1)) + shift

@@ -147,7 +147,7 @@ def _shows_no_scene(x: Array, contrast: Array) -> Array:
     """Which images are flat or pure noise, where the others have `contrast`."""
     scene, whole = _variances(x)
     chance = 1.5 * whole / (x.shape[2] * x.shape[3]) ** 0.5  # the most scene that noise can feign
-    return (scene < 0.01 * contrast + chance) & (contrast > 2 * chance)
+    return (scene < 0.01 * contrast + chance) & (contrast > 1.25 * chance)
 
 
 def _untested(expected: Array, x: Array, known: Array | None) -> Assessment:
