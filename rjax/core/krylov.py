@@ -24,7 +24,7 @@ def krylov_eigh(apply: Operator, size: int, k: int, dtype: DTypeLike) -> tuple[A
     """The k largest eigenvalues of `apply`, in falling order, and their vectors."""
 
     def restart(state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array, Array]:
-        values, vectors, images = improve(apply, *state[1:], _DEPTH)
+        values, vectors, images = improve(apply, state[1], state[2], _DEPTH)
         errors, eps = norm(images - vectors * values[None], 0), epsilon(values)
         allowed = eps**0.6 * jnp.abs(values) + 16 * eps * jnp.abs(values).max()
         return (values, vectors, images), values[0], (errors <= allowed)[:k].all()

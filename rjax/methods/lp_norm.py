@@ -33,6 +33,7 @@ def g2dpca(
     orthonormal basis. `solver="paper"` starts from 2DPCA and takes the author's steps literally.
     """
     images = checks.images(images, k)
+    checks.choice(solver, "solver", SOLVERS)
     p = 1e30 if isinstance(p, float) and p == jnp.inf else p
     return _fit(
         images,
@@ -40,7 +41,7 @@ def g2dpca(
         checks.number(p, "p", images.dtype, positive=True),
         checks.stopping(tolerance, max_iterations, images),
         k=k,
-        solver=checks.choice(solver, "solver", SOLVERS),
+        solver=solver,
         steps=max_iterations,
     )
 

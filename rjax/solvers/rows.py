@@ -68,8 +68,8 @@ class Rows:
         With its position packed under each margin, a pick is one vectorised minimum.
         """
         levels = jnp.floor(jnp.clip(margins, -1, 1) * 2**23).astype(jnp.int32)
-        levels = levels.reshape(self.blocks, -1).T
-        keys = levels * _BLOCK + jnp.arange(len(levels), dtype=jnp.int32)[:, None]
+        levels = levels.reshape(self.blocks, -1)
+        keys = (levels * _BLOCK + jnp.arange(levels.shape[1], dtype=jnp.int32)[None]).T
         limits = jnp.iinfo(jnp.int32)
 
         def pick(previous: Array, _: None) -> tuple[Array, Array]:

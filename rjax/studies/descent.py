@@ -88,7 +88,10 @@ def descend(
         following = jnp.clip(following, *bounds)
         from_now_on = jax.vmap(partial(jax.vmap(select, (0, None, 0)), jnp.arange(max_steps) >= t))
         paths = Paths(
-            *map(from_now_on, (now.s, value, gradient), paths[:3]), paths.steps + now.active
+            from_now_on(now.s, paths.s),
+            from_now_on(value, paths.value),
+            from_now_on(gradient, paths.gradient),
+            paths.steps + now.active,
         )
         settled = jax.vmap(partial(_settled, bounds, tolerance))(now.s, following, value, gradient)
         active = now.active & ~settled & ~_joins(paths, following)
@@ -105,8 +108,7 @@ def descend(
     paths = Paths(places, values, places, jnp.zeros(count, jnp.int32))
     memory = jax.vmap(transformation.init)(starts)
     first = _Start(jnp.ones(count, bool), values[:, 0], starts, starts, memory)
-    state: tuple = (paths, jnp.int32(0), first)
-    (paths, *_), progress = iterate(step, state, max_steps, record=False)
+    (paths, _, _), progress = iterate(step, (paths, jnp.int32(0), first), max_steps, record=False)
     return paths, progress.converged
 
 
