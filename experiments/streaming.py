@@ -24,29 +24,20 @@ def excess(images: np.ndarray, seed: int, name: str) -> dict[tuple[str, int], fl
     (noisy, corrupted), order = draws[0], np.random.default_rng(seed).permutation(len(images))
     long = tuple(map(np.concatenate, zip(*draws, strict=True)))
     other = images[:, ::-1, ::-1] * np.linspace(0, 1, images.shape[2], dtype=np.float32)
-    forgetting = {"half_life": len(images) / 4}
+    changed = np.concatenate([np.tile(other, (10, 1, 1)), long[0]])
     streams = {  # what arrives, its options, and what the batch fit is given
         "shuffled": (noisy[order], {}, draws[0]),
         "person by person": (noisy, {}, draws[0]),
         "occluded first": (noisy[np.argsort(~corrupted, kind="stable")], {}, draws[0]),
         "ten times as long": (long[0], {}, long),
-        "after a change, forgetting": (
-            np.concatenate([other, other, noisy[order], noisy[order]]),
-            forgetting,
-            draws[0],
-        ),
-        "after a change, not forgetting": (
-            np.concatenate([other, other, noisy[order], noisy[order]]),
-            {},
-            draws[0],
-        ),
+        "after a change, no forgetting": (changed, {}, long),
     }
-    found = {}
+    for half_life in (len(images) // 4, len(images)):
+        streams[f"after a change, half-life {half_life}"] = changed, {"half_life": half_life}, long
+    found, batch_fits = {}, {len(x): rjax.gc2dpca(x, ks[-1]) for x in (noisy, long[0])}
     for way, (arriving, options, (everything, hit)) in streams.items():
-        models = (
-            stream.model(streamed(arriving, ks[-1], **options)),
-            rjax.gc2dpca(everything, ks[-1]),
-        )
+        batch_fit = batch_fits[len(everything)]
+        models = stream.model(streamed(arriving, ks[-1], **options)), batch_fit
         for k in ks:
             ours, batch = (rjax.metrics.arce(rjax.truncate(m, k), everything, ~hit) for m in models)
             found[way, k] = 100 * float(ours / batch - 1)

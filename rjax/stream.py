@@ -5,11 +5,12 @@ model is asked for, so that it does not matter what the mean was when they arriv
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Float, Int
 
@@ -104,12 +105,21 @@ def update(state: StreamState, batch: ArrayLike) -> StreamState:
 
 
 def model(state: StreamState) -> ImageModel:
-    """Fit GC2DPCA to the rows kept, each weighted to stand for those that were dropped."""
+    """Fit GC2DPCA to the rows kept, each weighted to stand for those that were dropped.
+
+    The kinks in a sample's objective are accidents of the draw. So once rows have been dropped they
+    are smoothed, which brings the basis nearer to the fit of all rows.
+    """
     if not checks.is_traced(state) and state.seen == 0:
         raise ValueError("the stream has seen no images yet")
     rows, weights = _sample(state)
-    fit = gc2dpca(rows, len(state.s), state.s, weights=weights, mean=jnp.zeros_like(rows[0]))
-    return replace(fit, mean=state.mean)
+    exact = partial(
+        gc2dpca, rows, len(state.s), state.s, weights=weights, mean=jnp.zeros_like(rows[0])
+    )
+    smooth, dropped = partial(exact, smoothing=0.5, tolerance=3e-3), state.threshold > -np.inf
+    if checks.is_traced(dropped):
+        return replace(lax.cond(dropped, smooth, exact), mean=state.mean)
+    return replace(smooth() if dropped else exact(), mean=state.mean)
 
 
 @compiled

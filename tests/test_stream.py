@@ -34,6 +34,19 @@ def test_the_sample_is_even_over_the_stream_and_stands_for_all_of_it():
     assert state.seen == 4000
 
 
+@pytest.mark.parametrize("capacity", [100, 400])
+def test_the_model_is_the_same_under_jit(capacity):
+    state = feed(stream.init((8, 6), 3, capacity=capacity), in_tens(stack()))
+    chex.assert_trees_all_close(jax.jit(stream.model)(state), stream.model(state), atol=1e-4)
+
+
+def test_a_long_stream_of_faces_stays_near_the_batch_fit(orl):
+    images, corrupted = rjax.noise.occlude(jax.random.key(5), np.tile(orl.data, (4, 1, 1)), 0.6, 60)
+    streamed = stream.model(feed(stream.init((112, 92), 30), in_tens(images)))
+    batch = rjax.metrics.arce(rjax.gc2dpca(images, 30), images, ~corrupted)
+    assert rjax.metrics.arce(streamed, images, ~corrupted) < 1.01 * batch
+
+
 def test_forgetting_follows_a_change():
     before, after = stack(0, (1000, 8, 6)), stack(1, (1000, 8, 6))
     batch = rjax.metrics.arce(rjax.gc2dpca(after, 3), after)
