@@ -38,20 +38,22 @@ def bracketing(first_step: float = 0.6, growth: float = 1.2) -> optax.GradientTr
     """Stride downhill, faster each time, until the slope turns; then bisect.
 
     Only the gradient's sign is used: its size spans two orders of magnitude over S, and follows the
-    data's units.
+    data's units. A rise in the value counts as a turn too, since the fit can jump between optima.
     """
 
     def init(s: Any) -> Any:
-        return jnp.full_like(s, first_step / growth), jnp.zeros_like(s), jnp.zeros(s.shape, bool)
+        size, best = jnp.full_like(s, first_step / growth), (jnp.full((), jnp.inf, s.dtype), s)
+        return size, jnp.zeros_like(s), jnp.zeros(s.shape, bool), best
 
-    def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        size, last_sign, turned = state
-        sign = jnp.sign(gradient)
+    def update(gradient: Any, state: Any, params: Any = None, **given: Any) -> tuple[Any, Any]:
+        size, last_sign, turned, best = state
+        rose = (given["value"] > best[0]) & (params.ndim == 0)
+        sign = jnp.sign(jnp.where(rose, params - best[1], gradient))
         turned |= sign * last_sign < 0
         size *= jnp.where(turned, 0.5, growth)
-        return -sign * size, (size, sign, turned)
+        return -sign * size, (size, sign, turned, select(rose, best, (given["value"], params)))
 
-    return optax.GradientTransformation(init, update)
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
 def descend(
@@ -93,7 +95,7 @@ def descend(
             from_now_on(gradient, paths.gradient),
             paths.steps + now.active,
         )
-        settled = jax.vmap(partial(_settled, bounds, tolerance))(now.s, following, value, gradient)
+        settled = jax.vmap(partial(_settled, bounds, tolerance))(paths, following)
         active = now.active & ~settled & ~_joins(paths, following)
         s = jax.vmap(select)(active, following, now.s)
         return (
@@ -112,11 +114,11 @@ def descend(
     return paths, progress.converged
 
 
-def _settled(
-    bounds: Array, tolerance: Array, s: Array, following: Array, value: Array, gradient: Array
-) -> Array:
+def _settled(bounds: Array, tolerance: Array, path: Paths, following: Array) -> Array:
+    s, value, gradient = path.s[-1], path.value[-1], path.gradient[-1]
     pinned = jnp.where(gradient > 0, s <= bounds[0], s >= bounds[1])
-    flat = jnp.sum(jnp.where(pinned, 0, abs(gradient))) <= _FLAT * abs(value)
+    slope, rise = jnp.sum(jnp.where(pinned, 0, abs(gradient))), value - path.value.min()
+    flat = jnp.maximum(slope, rise) <= _FLAT * abs(value)
     move = abs(following - s).max()
     return flat | ((move > 0) & (move < tolerance)) | ~jnp.isfinite(value + move)
 
