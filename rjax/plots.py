@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["basis", "correlations", "curves", "grid", "landscape", "reconstructions", "suspects"]
 
 _PLAIN: dict[str, Any] = {"parse_math": False}  # a user's "$" is not mathematics
+_ROUND = [1, 2, 5, 10]
 
 
 class Figure(matplotlib.figure.Figure):
@@ -55,7 +56,7 @@ def curves(table: "pd.DataFrame", metric: str = "accuracy", x: str = "k") -> Fig
     by = [column for column in ("noise", "k") if column in table and column != x]
     panels = list(table.groupby(by, sort=False)) if by else [((), table)]
     names = list(table.method.unique())
-    figure, axes = _panels(len(panels), 3, 4.2, 3.4, margin=2.4)
+    figure, axes = _panels(len(panels), 2 if len(panels) == 4 else 3, 4.2, 3.4, margin=2.4)
     lines = {}
     for ax, (values, rows) in zip(axes, panels, strict=False):
         for name, own in rows.groupby("method", sort=False):
@@ -78,7 +79,7 @@ def curves(table: "pd.DataFrame", metric: str = "accuracy", x: str = "k") -> Fig
         ax.set_xlabel("S" if x == "s" else x, **_PLAIN)
         ax.set_ylabel(metric.replace("arce", "ARCE").replace("_", " "), **_PLAIN)
         if x == "k":
-            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=_ROUND))
     legend = figure.legend(
         list(lines.values()), ["-"] * len(lines), loc="outside right upper", frameon=False
     )
@@ -96,7 +97,7 @@ def correlations(pairs: Mapping[str, tuple[Model, Model]]) -> Figure:
         ax.set_title(name, fontsize=9, **_PLAIN)
         ax.set_xlabel("fitted component")
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(MaxNLocator(5, integer=True))
+            axis.set_major_locator(MaxNLocator(5, integer=True, steps=_ROUND))
     axes[0].set_ylabel("reference component")
     figure.colorbar(shown, ax=axes, shrink=0.8)
     return figure

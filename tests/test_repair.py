@@ -6,6 +6,7 @@ import pytest
 
 import rjax
 from rjax import noise
+from rjax.core.filters import blur
 from tests.helpers import assert_lowers_at_full_precision
 
 KEY = jax.random.key(7)
@@ -131,3 +132,20 @@ def test_faces(orl):
     assert np.mean(fixed.flagged == corrupted) >= 0.97
     assert rmse(fixed.images[corrupted], faces[corrupted]) <= 20
     assert rjax.repair(faces).flagged.mean() <= 0.03
+
+
+def test_pasted_pieces_are_found_by_their_outline(orl):
+    faces = orl.data[::2]
+    noisy, corrupted = map(np.asarray, noise.paste(KEY, faces, 0.3, 40))
+    fixed = jax.device_get(rjax.repair(noisy))
+    assert fixed.flagged[corrupted].mean() >= 0.9
+    assert corrupted[fixed.flagged].mean() >= 0.9
+    assert rmse(fixed.images, faces) < 0.75 * rmse(noisy, faces)
+
+
+def test_a_patch_of_the_scenes_own_grey_is_found_by_its_outline():
+    clean = blur(np.random.default_rng(0).normal(size=(60, 48, 48)).astype(np.float32), 6)
+    noisy, corrupted = noise.occlude(KEY, clean, 0.2, 24, kind="grey", shape="disc")
+    fixed = rjax.repair(noisy)
+    assert fixed.flagged[corrupted].mean() >= 0.9
+    assert not fixed.flagged[~corrupted].any()

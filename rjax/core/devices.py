@@ -64,13 +64,11 @@ def spread(function: Callable[[Any, Any], Any], shared: Any, members: Any) -> An
 def batch_size(member_bytes: int) -> int:
     """How many fits of this much data to run at once.
 
-    An accelerator takes what its memory holds. A CPU runs members in turn, so there a batch only
-    saves dispatch, and should stay in cache.
+    An accelerator takes what its memory holds. A CPU runs members in turn, so there a batch would
+    only add a compilation for each of its sizes.
     """
     device = jax.local_devices()[0]
-    room = (
-        2**20
-        if device.platform == "cpu"
-        else (device.memory_stats() or {}).get("bytes_limit", 2**32) // 16
-    )
+    if device.platform == "cpu":
+        return jax.local_device_count()
+    room = (device.memory_stats() or {}).get("bytes_limit", 2**32) // 16
     return jax.local_device_count() * int(np.clip(room // member_bytes, 1, 256))

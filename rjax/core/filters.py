@@ -13,6 +13,11 @@ def shifted(x: Array, offset: int, axis: int) -> Array:
     return jnp.zeros_like(x) if abs(offset) >= x.shape[axis] else lax.pad(x, x.dtype.type(0), edges)
 
 
+def steps(x: Array, axis: int) -> Array:
+    """Each pixel less the one before it."""
+    return (x - shifted(x, 1, axis)) * shifted(jnp.ones_like(x), 1, axis)
+
+
 def blur(x: Array, radius: int) -> Array:
     """A mean over neighbours, with weights that fall linearly to zero past `radius`."""
     # Banded matrices: two products are faster than XLA's windowed sums, at any radius.

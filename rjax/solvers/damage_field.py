@@ -2,13 +2,14 @@
 
 A sound pixel is its prediction plus a heavy-tailed residual. A damaged one is drawn from a
 histogram that each image learns for itself, whatever the scene. Damage is likelier among damaged
-neighbours, and at a seam: a jump that is too abrupt for the scene. Nothing here knows a kind or a
-shape of damage.
+neighbours, at a seam, which is a jump too abrupt for the scene, and where seams enclose it. Nothing
+here knows a kind or a shape of damage.
 
 An image is (channels, h, w), with values from about 0 to 1.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,16 +17,19 @@ from jax import Array, lax
 from jax.nn import sigmoid
 
 from rjax.core.compilation import memberwise
-from rjax.core.filters import blur, shifted
+from rjax.core.filters import blur, shifted, steps
 from rjax.core.numerics import divide
+from rjax.solvers.cracks import Cracks, abruptness
 
 _BINS = 64
 _PRIOR_COUNT = 30.0  # spread evenly under every histogram
 _STRAY = 0.01  # the share of sound pixels that owe nothing to their prediction
 _SEED, _ALONE, _TOGETHER = -6.0, -7.0, 13.0  # log odds: at first, when alone, added by neighbours
 _AMID = 8.0  # log odds that a seed gains among other seeds
+_ENCLOSED = 5.0  # log odds that a pixel gains inside an outline of cracks
 _LEAST_RESIDUAL, _LEAST_STEP = 0.03, 0.012
 _EVIDENCE_CUTOFF = 12.0  # per pixel of half the perimeter
+_PLAIN = 3.0  # evidence, over its cutoff
 _MISFIT_CUTOFF = 3.5
 
 
@@ -55,7 +59,7 @@ class Habits:
 
         def usual_step(axis: int, before: Array) -> Array:
             return usual(
-                _steps(residuals, axis), sound * shifted(sound, 1, axis), before, _LEAST_STEP
+                steps(residuals, axis), sound * shifted(sound, 1, axis), before, _LEAST_STEP
             )
 
         return Habits(
@@ -68,11 +72,11 @@ class Habits:
 
 @memberwise
 def infer(
-    habits: Habits, image: Array, expected: Array, belief: Array
+    habits: Habits, image: Array, expected: Array, belief: Array, cracks: Cracks
 ) -> tuple[Array, Array, Array]:
     """Update the belief (1, h, w) that each pixel is damaged.
 
-    Also returns the evidence of local damage and the misfit of the rest, each 1 at its cutoff.
+    `cracks` are in units of their cutoff. Also returns the evidence of local damage and the misfit of the rest, each 1 at its cutoff.
     """
     residuals, bins, sound = image - expected, _bins(image), (belief < 0.5).astype(image.dtype)
     seam, slopes = _seams(habits, image, expected, sound)
@@ -88,10 +92,10 @@ def infer(
     # Seams teach the histogram: the scene's own oddities have soft edges.
     lessons = jnp.maximum(seam, blur(seam, 1))[0] + 0.05
 
-    def improve(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+    def improve(enclosed: Array | float, _: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         density = jax.vmap(_density, (0, None))(bins, state[0][0] * lessons)
         fit = jax.vmap(lambda table, at: table[at])(jnp.log(density), bins).mean(0, keepdims=True)
-        ratio = surprise + fit
+        ratio = surprise + fit + _ENCLOSED * enclosed
         insides = sigmoid(3 * (blur(jnp.clip(ratio, -4, 5), 4) - 1.2))
         belief = jnp.maximum(state[0], insides)
         for _ in range(2):
@@ -101,26 +105,31 @@ def infer(
     # A seam counts for only one of its sides, so in speckle the other side needs its neighbours.
     odds = surprise + seam + _SEED
     seeds = jnp.maximum(belief, sigmoid(odds + _AMID * blur(sigmoid(odds), 2)))
-    belief, fit = lax.fori_loop(0, 2, improve, (seeds, seeds))
+    belief, fit = lax.fori_loop(0, 2, partial(improve, 0.0), (seeds, seeds))
     # Evidence takes all three: a seam, a likelihood ratio, and values that the scene seldom has.
     foreign = jnp.clip(fit - jnp.log(usual).mean(0, keepdims=True), 0, 4)
     evidence = jnp.sum((seam + 0.15) * jnp.maximum(surprise + fit, 0) * foreign, where=belief > 0.5)
+    evidence /= _EVIDENCE_CUTOFF * sum(image.shape[1:])
+
+    def within_cracks() -> Array:
+        enclosed = cracks.enclosure()[None]
+        return lax.fori_loop(0, 2, partial(improve, enclosed), (enclosed, enclosed))[0]
+
+    # Dead lines enclose sound pixels too, so outlines count only where values explain little.
+    belief = lax.cond((cracks.odds > 1) & (evidence < _PLAIN), within_cracks, lambda: belief)
     misfit = jnp.minimum(abs(residuals) / (habits.residual + 0.5 * slopes), 10).mean(
         0, keepdims=True
     )
     misfit = divide(jnp.sum(misfit * (1 - belief)), jnp.sum(1 - belief))
-    return belief, evidence / (_EVIDENCE_CUTOFF * sum(image.shape[1:])), misfit / _MISFIT_CUTOFF
+    return belief, jnp.maximum(evidence, cracks.odds), misfit / _MISFIT_CUTOFF
 
 
 def _seams(habits: Habits, image: Array, expected: Array, sound: Array) -> tuple[Array, Array]:
     """The log odds that a pixel gains as the odd side of a jump, and the prediction's slope."""
     sizes, jumps, slopes = abs(image - expected), jnp.zeros_like(image), jnp.zeros_like(image)
     for axis, usual in ((-2, habits.down), (-1, habits.across)):
-        seen, foreseen = lax.optimization_barrier((_steps(image, axis), _steps(expected, axis)))
-        slope, signs = blur(abs(foreseen), 1), jnp.sign(seen)
-        # A real edge is spread over neighbouring steps of the same sign.
-        shoulder = jnp.maximum(signs * shifted(seen, 1, axis), signs * shifted(seen, -1, axis))
-        jump = jnp.clip(abs(seen) - jnp.maximum(shoulder, 0), 0, abs(seen - foreseen))
+        seen, foreseen = lax.optimization_barrier((steps(image, axis), steps(expected, axis)))
+        slope, jump = blur(abs(foreseen), 1), abruptness(seen, foreseen, axis)
         jump /= _roughened(usual, seen - foreseen, sound) + 0.3 * slope
         jump = lax.optimization_barrier(jnp.where(sizes > shifted(sizes, 1, axis), jump, -jump))
         jumps, slopes = (
@@ -131,11 +140,6 @@ def _seams(habits: Habits, image: Array, expected: Array, sound: Array) -> tuple
         _student(jumps.mean(0, keepdims=True) / 2) / _student(jnp.zeros((), image.dtype))
     )
     return jnp.minimum(odds, 8), slopes
-
-
-def _steps(x: Array, axis: int) -> Array:
-    """Each pixel less the one before it."""
-    return (x - shifted(x, 1, axis)) * shifted(jnp.ones_like(x), 1, axis)
 
 
 def _roughened(usual: Array, sizes: Array, sound: Array) -> Array:

@@ -1,6 +1,7 @@
 """Assessing a stack of aligned images: what each should look like, and where it does not."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from rjax.core.compilation import compiled
 from rjax.core.filters import blur, interpolate
 from rjax.core.numerics import divide, median, order_statistic, per_sample
 from rjax.core.threads import sparing_threads
+from rjax.solvers.cracks import Cracks
 from rjax.solvers.damage_field import Habits, infer
 from rjax.solvers.kriging import Kriging
 
@@ -31,6 +33,7 @@ class Reference:
     kriging: Kriging
     habits: Habits
     contrast: Array
+    crack_cutoff: Array
     low: Array
     span: Array
 
@@ -62,26 +65,32 @@ def learn(
         kriging = Kriging.of(jnp.where(now.damaged, now.expected, x))
         return kriging, now._replace(expected=kriging.left_out().reshape(x.shape))
 
-    def sweep(t: Array, state: tuple[Kriging, Habits, Assessment]) -> tuple:
-        kriging, habits, now = state
+    def sweep(t: Array, state: tuple[Kriging, Habits, Array, Assessment]) -> tuple:
+        kriging, habits, crack_cutoff, now = state
         if known is None:
             habits = habits.learn(x, now.expected, now.damaged)
-            now = _inspect(habits, x, now, blank, t)
+            # Only kriging foresees the crisp edges that some images share.
+            none = Cracks(*[jnp.zeros_like(x[:, 0])] * 2)
+            cracks = lax.cond(t > 1, lambda: Cracks.of(x, now.expected), lambda: none)
+            crack_cutoff = cracks.cutoff()
+            now = _inspect(habits, x, now, blank, cracks.over(crack_cutoff), t)
         # Kriging would learn damage that many images share, so the first sweep only sets it aside.
         kriging, now = lax.cond(
             t == 0,
             lambda: (kriging, now._replace(expected=_mean_of_sound(x, now.damaged))),
             lambda: lax.fori_loop(0, _PREDICTIONS, predict, (kriging, now)),
         )
-        return kriging, habits, now
+        return kriging, habits, crack_cutoff, now
 
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(Kriging.of, x))
     start = _untested(median(x) if known is None else whole, x, known)
     steps = (0, sweeps) if known is None else (1, 1 + _KNOWN_MASK_SWEEPS)
-    kriging, habits, end = lax.fori_loop(*steps, sweep, (nothing, Habits.vague(x[0]), start))
+    state = (nothing, Habits.vague(x[0]), jnp.zeros_like(contrast), start)
+    kriging, habits, crack_cutoff, end = lax.fori_loop(*steps, sweep, state)
     if known is not None:
         habits = habits.learn(x, end.expected, known)
-    return Reference(kriging, habits, contrast, low, span), end
+        crack_cutoff = Cracks.of(_mended(x, end.expected, known), end.expected).cutoff()
+    return Reference(kriging, habits, contrast, crack_cutoff, low, span), end
 
 
 @compiled
@@ -96,7 +105,8 @@ def assess(reference: Reference, images: Array, known: Array | None) -> Assessme
 
     def sweep(t: Array, now: Assessment) -> Assessment:
         if known is None:
-            now = _inspect(reference.habits, x, now, blank, t + 2)
+            cracks = Cracks.of(x, now.expected).over(reference.crack_cutoff)
+            now = _inspect(reference.habits, x, now, blank, cracks, t + 2)
         return lax.fori_loop(0, _PREDICTIONS, predict, now)
 
     mean = reference.kriging.mean.reshape(1, *x.shape[1:])
@@ -125,9 +135,11 @@ def _mended(x: Array, expected: Array, damaged: Array) -> Array:
     return jnp.where(damaged, fill, x)
 
 
-def _inspect(habits: Habits, x: Array, now: Assessment, blank: Array, sweep: Array) -> Assessment:
+def _inspect(
+    habits: Habits, x: Array, now: Assessment, blank: Array, cracks: Cracks, sweep: Array
+) -> Assessment:
     seeds = now.belief * (sweep > 2)  # what was believed against the mean image is dropped
-    belief, evidence, misfit = jax.vmap(infer, (None, 0, 0, 0))(habits, x, now.expected, seeds)
+    belief, evidence, misfit = jax.vmap(partial(infer, habits))(x, now.expected, seeds, cracks)
     # Against the mean image alone a whole class can look damaged, and once masked would stay so.
     strict = jnp.clip(8 * order_statistic(evidence, 1 + len(x) // 4), *_FIRST_CUTOFFS)
     cutoff = jnp.select([sweep == 0, sweep == 1], [_SUSPICION, strict], 1)

@@ -53,7 +53,7 @@ def run(
         return trial_at(fit.draw, fit.variant.repair)
 
     for _, alike in itertools.groupby(fits, lambda fit: (id(fit.variant), fit.sizes)):
-        waiting = list(alike)
+        waiting = sorted(alike, key=lambda fit: (fit.draw.noise, fit.draw.fold))  # by shape
         size = batch_size or devices.batch_size(trial(waiting[0]).train.nbytes)
         size = size if traits(waiting[0].variant.function).traceable else 1
         size = -(-len(waiting) // -(-len(waiting) // size))  # even batches compile once

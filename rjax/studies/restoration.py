@@ -81,7 +81,7 @@ def repair(
     return Repair(
         _interleaved(filled, np.ndim(images)),
         changed[:, 0],
-        found.damaged.any((1, 2, 3)),
+        found.damaged.any((1, 2, 3)) | (found.score > 1),
         found.lost,
     )
 
