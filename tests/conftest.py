@@ -41,12 +41,3 @@ def yale(real_data):
 @pytest.fixture(scope="session")
 def views():
     return rjax.datasets.views()
-
-
-@pytest.fixture(autouse=True)
-def _release_compiled_code():
-    yield
-    # Each live kernel holds memory mappings, of which Linux allows a process 65,530.
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
-        jax.clear_caches()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rjax
+from rjax.core import mappings
 from rjax.core.contract import traits
 from tests.helpers import (
     KERNEL,
@@ -206,3 +207,20 @@ def test_lowers_for_accelerators_at_full_precision(name):
         return jax.vmap(lambda x: rjax.reconstruct(fit(name, x), x))(batch)
 
     assert_lowers_at_full_precision(run, np.stack([stack()] * 2))
+
+
+@pytest.mark.skipif(not mappings._LIMIT.exists(), reason="only Linux limits memory mappings")
+def test_compiled_programs_do_not_pile_up_until_the_process_crashes(monkeypatch):
+    def held():
+        return mappings._HELD.read_bytes().count(b"\n")
+
+    if jax.default_backend() != "cpu":
+        pytest.skip("only a CPU's programs hold memory mappings")
+    jax.clear_caches()
+    before, expected = held(), rjax.pca2d(stack(), 1)
+    each = held() - before
+    monkeypatch.setattr(mappings, "_SAFE_SHARE", 0)
+    for k in (2, 3, 4, 5, 1):
+        model = rjax.pca2d(stack(), k)
+    assert held() - before < 3 * each
+    np.testing.assert_array_equal(model.basis, expected.basis)

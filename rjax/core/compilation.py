@@ -10,6 +10,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import find_top_trace
 
+from rjax.core.mappings import make_room
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # In jax 0.10 the CPU's default code generator compiles twice as slowly, to code that is no faster.
@@ -24,6 +26,7 @@ def compiled(function: Function) -> Function:
 
     @functools.wraps(function)
     def precise(*arrays: Any, **options: Any) -> Any:
+        make_room()
         with jax.default_matmul_precision("highest"):
             # Without the barrier XLA folds closed-over data as a constant, very slowly.
             return function(*lax.optimization_barrier(arrays), **options)
