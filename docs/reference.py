@@ -11,8 +11,8 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = ("noise", "metrics", "stream", "report", "plots", "datasets")
 HEAD = """# API reference
 
-`python -m docs.reference` writes this page from the source. `rjax.METHODS` maps each method's name to
-its function. The estimators have [a page of their own](estimators.md).
+`python -m docs.reference` writes this page from the source. `rjax.METHODS` maps each method's name
+to its function. The estimators have [a page of their own](estimators.md).
 """
 
 
@@ -20,9 +20,7 @@ def entry(name: str, value: Any) -> str:
     """A heading, the call without its annotations, and the docstring with its fields as a list."""
     call = name
     if not (isinstance(value, type) and issubclass(value, Warning)):
-        bare = [
-            p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()
-        ]
+        bare = [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
         call += re.sub(r"<class '(.*?)'>", r"\1", str(inspect.Signature(bare)))
     text = re.sub(r"^(Args|Attributes):$\n", "", inspect.getdoc(value) or "", flags=re.M)
     text = re.sub(r"^Returns:\n +(.)", lambda m: f"Returns {m[1].lower()}", text, flags=re.M)

@@ -14,7 +14,9 @@ def test_imports_point_one_way():
     package, checked = Path(rjax.__file__).parent, 0
     for path in package.rglob("*.py"):
         own = height(path.relative_to(package).with_suffix("").parts[0])
-        for module in re.findall(r"(?:from rjax\.|from rjax import )(\w+)", path.read_text("utf-8")):
+        for module in re.findall(
+            r"(?:from rjax\.|from rjax import )(\w+)", path.read_text("utf-8")
+        ):
             assert height(module) <= own, f"{path.name} imports {module}"
             checked += 1
     assert checked > 100

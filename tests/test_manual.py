@@ -73,7 +73,8 @@ def test_examples(path, run, tmp_path):
 @by_name(PAGES)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
-        assert (page := path.parent / target if target else path).exists()
+        page = path.parent / target if target else path
+        assert page.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
@@ -118,5 +119,5 @@ def test_experiments(command, run, tmp_path):
 
 @pytest.mark.slow
 def test_benchmark(run):
-    printed = run("python", "-m", "experiments.benchmark", "--only", "^small/gc2dpca/")
-    assert re.findall(r"gc2dpca \| (\w+)", printed) == ["function", "estimator", "vmap", "CLI"]
+    printed = run("python", "-m", "experiments.benchmark", "--only", "^150x4/pca/")
+    assert re.findall(r"pca \| (\w+)", printed) == ["function", "estimator", "vmap", "CLI"]

@@ -7,8 +7,18 @@ from sklearn.decomposition import PCA, KernelPCA
 from sklearn.metrics.pairwise import rbf_kernel
 
 import rjax
+from rjax.core.compilation import compiled
+from rjax.core.linalg import pairwise
 from tests import reference
-from tests.helpers import KERNEL, ON_IMAGES, assert_finite, assert_same_columns, skew, stack
+from tests.helpers import (
+    KERNEL,
+    ON_IMAGES,
+    assert_finite,
+    assert_same_columns,
+    close_to,
+    skew,
+    stack,
+)
 
 TALL, WIDE = (90, 8), (32, 70)
 ASCENDING = ["pca2d_l1_nongreedy", "pca_l1_nongreedy", "fnorm_2dpca"]
@@ -216,3 +226,16 @@ def test_noise_images_get_no_weight_and_no_component(real_data, each, gain, scal
         assert model.info.weights[noise].sum() < 0.005 * model.info.weights.sum()
         if method is not rjax.weighted_kpca:
             assert rjax.metrics.arce(model, faces[~training]) <= (1 - gain) * plain
+
+
+@pytest.mark.parametrize("outlier", [1, 1e3, 1e5])
+def test_scatter_matrices_give_way_where_they_would_cancel(outlier):
+    images = stack()
+    images[0] *= outlier
+    exact = reference.omf_2dpca(images.astype(float), 3)[1][-1]
+    assert rjax.omf_2dpca(images, 3).info.objective == close_to(exact, rel=1e-3)
+
+
+def test_inner_products_in_blocks():
+    rows = np.random.default_rng(0).standard_normal((515, 2100), np.float32)
+    np.testing.assert_allclose(compiled(pairwise)(rows), rows @ rows.T, atol=2e-2)

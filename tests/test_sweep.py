@@ -78,7 +78,7 @@ def test_a_numpy_method_is_refitted_for_each_k_unless_it_says_that_it_is_nested(
 def test_failures_cost_only_their_own_rows():
     methods = {
         "GC": (rjax.gc2dpca, {"s": [-1.0, 1.0]}),
-        "short": (rjax.angle_2dpca, {"max_iterations": 1}),
+        "short": (rjax.pca2d_l1_nongreedy, {"max_iterations": 1}),
         "nan": lambda x, k: rjax.ImageModel(np.full((6, k), np.nan), x[0]),
     }
     with pytest.warns(UserWarning, match="6 of 8 rows failed"):

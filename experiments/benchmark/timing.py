@@ -14,8 +14,8 @@ import numpy as np
 import psutil
 
 Call = Callable[[], Any]
-_ROUND_SECONDS, _ROUNDS = 0.1, 3
-_SLOW = 3.0  # a call that takes longer is timed once
+_ROUND_SECONDS, _ROUNDS = 0.1, 5
+_SLOW = 2.5  # a call that takes longer is timed once
 _EQUAL = 0.999  # the least quality, relative to the best peer's, at which a peer may compete
 
 

@@ -23,9 +23,25 @@ def gram(rows: Float[Array, "... m"]) -> Float[Array, "m m"]:
     return rows.T @ rows
 
 
+def pairwise(rows: Float[Array, "n m"]) -> Float[Array, "n n"]:
+    """The rows' inner products. XLA cannot see the symmetry, so large ones are taken in blocks."""
+    if len(rows) < 256 or len(rows) * rows.size < 2**29:
+        return rows @ rows.T
+    parts = lax.optimization_barrier(jnp.array_split(rows, 4))
+    lower = [[a @ b.T for b in parts[: i + 1]] for i, a in enumerate(parts)]
+    return jnp.block(
+        [row + [below[i].T for below in lower[i + 1 :]] for i, row in enumerate(lower)]
+    )
+
+
+def combine(rows: Float[Array, "n m"], mixes: Float[Array, "n k"]) -> Float[Array, "m k"]:
+    """`rows.T @ mixes`. The barriers stop XLA from folding transposes in, which is slower."""
+    return lax.optimization_barrier(lax.optimization_barrier(mixes.T) @ rows).T
+
+
 def scattered(rows: Float[Array, "n m"], columns: Float[Array, "m k"]) -> Float[Array, "m k"]:
     """The rows' Gram matrix times the columns, without forming it."""
-    return ((rows @ columns).T @ rows).T
+    return combine(rows, rows @ columns)
 
 
 def orientation(basis: Float[Array, "m k"]) -> Array:
@@ -69,11 +85,14 @@ def top_eigen(matrix: Float[Array, "m m"], k: int) -> tuple[Array, Float[Array, 
     return values[::-1][:k], vectors[:, ::-1][:, :k]
 
 
-def principal_axes(rows: Float[Array, "... m"], k: int) -> tuple[Array, Float[Array, "m k"]]:
+def principal_axes(
+    rows: Float[Array, "... m"], k: int, scatter: Array | None = None
+) -> tuple[Array, Float[Array, "m k"]]:
     """The k leading squared singular values of the rows, and their orthonormal directions.
 
     A Gram matrix gives them fastest, but squares the condition number. Where that would lose the
     k-th value, a second Gram matrix in the first one's axes, or an SVD, recovers it.
+    `scatter` is the Gram matrix, for a caller that has it already.
     """
     rows = rows.reshape(-1, rows.shape[-1])
     n, m = rows.shape
@@ -84,11 +103,13 @@ def principal_axes(rows: Float[Array, "... m"], k: int) -> tuple[Array, Float[Ar
         _, singular, right = jnp.linalg.svd(short_factor(rows), False)
         return singular[:k] ** 2, right[:k].T
 
-    if suits_krylov(min(n, m), k, explicit=False):
+    if scatter is not None:
+        values, axes = top_eigen(scatter, k)
+    elif suits_krylov(min(n, m), k, explicit=False):
         values, axes = krylov_eigh(partial(scattered, rows), m, k, rows.dtype)
     elif n < m:
-        values, mixes = top_eigen(gram(rows.T), k)
-        axes = orthonormalise((mixes.T @ rows).T)
+        values, mixes = top_eigen(pairwise(rows), k)
+        axes = orthonormalise(combine(rows, mixes))
     else:
         values, axes = top_eigen(gram(rows), k)
     return lax.cond(is_resolved(values), lambda: (values, axes), by_svd)
@@ -155,7 +176,7 @@ def row_span(samples: Float[Array, "... m"], k: int) -> Span:
     if 2 * max(n, k) > m:
         return Span(samples, lambda x: x, lambda x: x)
 
-    products = gram(rows.T)
+    products = pairwise(rows)
     squares, rounding = jnp.diag(products), 4 * n**0.5 * epsilon(rows)
     factor = jnp.linalg.cholesky(products + jnp.diag(jnp.where(squares > 0, rounding * squares, 1)))
     coordinates, spare = jnp.where(squares[:, None] > 0, factor, 0), (0, max(k - n, 0))
@@ -168,7 +189,7 @@ def row_span(samples: Float[Array, "... m"], k: int) -> Span:
 
     def lift(x: Array) -> Array:
         mixes = solve_triangular(factor, x[:n], "T", lower=True)
-        return orthonormalise(either(lambda: (mixes.T @ rows).T, lambda q, _: q @ x[:n]))
+        return orthonormalise(either(lambda: combine(rows, mixes), lambda q, _: q @ x[:n]))
 
     def lower(x: Array) -> Array:
         inside = either(

@@ -135,13 +135,17 @@ def order_statistic(x: Array, rank: int) -> Array:
     spare = [(0, -len(x) % _PARTS)] + [(0, 0)] * (x.ndim - 1)
     padded = jnp.pad(keys, spare, constant_values=jnp.iinfo(integer).max)
     parts = jnp.split(padded, _PARTS)
+    # Down the columns of a table a product counts far faster than a sum, and exactly up to 2²⁴.
+    tally = jnp.float32 if x.ndim == 2 and len(x) < 2**24 else jnp.int32
+    ones = jnp.ones(len(parts[0]), tally)
 
     def refine(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds
         middle = (low & high) + ((low ^ high) >> 1)
         # XLA stores what it sums, so parts are added up first.
-        counts = sum((part <= middle[None]).astype(jnp.int32) for part in parts)
-        enough = jnp.sum(counts, 0, jnp.int32) >= rank
+        counts = sum((part <= middle[None]).astype(tally) for part in parts)
+        total = counts.sum(0) if tally == jnp.int32 else matvec(ones, counts)
+        enough = total >= rank
         return jnp.where(enough, low, middle + 1), jnp.where(enough, middle, high)
 
     return reorder(lax.fori_loop(0, bits, refine, (keys.min(0), keys.max(0)))[1]).view(x.dtype)

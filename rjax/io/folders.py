@@ -74,7 +74,8 @@ def open_files(path: Path) -> Iterator[tuple[list[str], Callable[[str], bytes]]]
     """The names of the visible files, in natural order, and a function that reads one."""
     if path.is_dir():
         walk = os.walk(path, followlinks=True, onerror=_raise)
-        names = [(Path(top) / f).relative_to(path).as_posix() for top, _, fs in walk for f in fs]
+        folders = [(Path(top).relative_to(path).parts, files) for top, _, files in walk]
+        names = ["/".join((*parts, file)) for parts, files in folders for file in files]
         yield _visible(names), lambda name: (path / name).read_bytes()
         return
     with zipfile.ZipFile(path) as archive:

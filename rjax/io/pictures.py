@@ -31,14 +31,15 @@ class Picture(NamedTuple):
                 import imagecodecs  # Pillow keeps only 8 bits of each colour
 
                 return cls(imagecodecs.imread(content, codec=kind.lower()), kind, profile)
-            upright = ImageOps.exif_transpose(image)
-        if upright.mode not in ("I", "F") and not upright.mode.startswith("I;16"):
-            base = "L" if upright.mode in ("1", "L", "LA") else "RGB"
-            profile = None if upright.mode == "CMYK" else profile
-            upright = upright.convert(base + "A" * upright.has_transparency_data)
-        pixels = np.atleast_3d(np.asarray(upright))
-        if upright.mode.startswith("I;16") or (upright.mode == "I" and kind == "PPM"):
-            pixels = pixels.astype(np.uint16)
+            ImageOps.exif_transpose(image, in_place=True)
+            deep = image.mode.startswith("I;16") or (image.mode == "I" and kind == "PPM")
+            mode, profile = image.mode, None if image.mode == "CMYK" else profile
+            if not deep and mode not in ("I", "F"):
+                mode = (
+                    "L" if mode in ("1", "L", "LA") else "RGB"
+                ) + "A" * image.has_transparency_data
+            pixels = np.atleast_3d(np.asarray(image if mode == image.mode else image.convert(mode)))
+        pixels = pixels.astype(np.uint16) if deep else pixels
         return cls(pixels, kind, profile)
 
     @property

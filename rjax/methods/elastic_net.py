@@ -7,7 +7,15 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method
-from rjax.core.linalg import count_rank, orient, polar, principal_axes, row_span, short_factor
+from rjax.core.linalg import (
+    combine,
+    count_rank,
+    orient,
+    polar,
+    principal_axes,
+    row_span,
+    short_factor,
+)
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
 from rjax.core.numerics import centre, divide, matvec, unit
@@ -81,13 +89,13 @@ def _fit(
     def sweep(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array, Array]:
         target, previous = state
         if ridge is None:  # the limit of λ₂B, and of λ₂ times the objective less its constant
-            b = _soft((target.T @ x).T, thresholds[None])
+            b = _soft(combine(x, target), thresholds[None])
             features, quadratic = x @ b, jnp.sum(b * b)
         else:
             b = _descend(x, target, previous, thresholds, ridge * spectrum[0])
             features = x @ b
             quadratic = jnp.sum(features**2) + ridge * spectrum[0] * jnp.sum(b * b) + jnp.sum(x * x)
-        target = coordinates @ polar(coordinates.T @ features)
+        target = coordinates @ polar(combine(coordinates, features))
         objective = quadratic - 2 * jnp.vdot(target, features) + 2 * thresholds @ abs(b).sum(0)
         move = abs(unit(b) - unit(previous)).max(where=live, initial=0)
         return (target, b), objective, move <= tolerance

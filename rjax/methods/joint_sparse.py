@@ -6,7 +6,15 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method
-from rjax.core.linalg import count_rank, gram, orientation, polar, principal_axes, short_factor
+from rjax.core.linalg import (
+    combine,
+    count_rank,
+    gram,
+    orientation,
+    polar,
+    principal_axes,
+    short_factor,
+)
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
 from rjax.core.numerics import centre, divide, norm, typical, unit
@@ -46,7 +54,7 @@ def _fit(samples: Array, sparsity: Array, tolerance: Array, *, k: int, steps: in
         previous, _, rotated, root_d1, lengths = state
         q = shrink_rows(x, root_d1 * rotated, lengths, sparsity, scatter)
         features = x @ q
-        rotated = polar(root_d1 * (features.T @ x).T)
+        rotated = polar(root_d1 * combine(x, features))
         p = rotated / root_d1
         errors = jnp.sqrt(jnp.sum((x - features @ p.T) ** 2, 0) + floor**2)
         lengths = row_lengths(q)

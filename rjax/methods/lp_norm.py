@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method
-from rjax.core.linalg import count_rank, is_resolved, orient, principal_axes, top_eigen
+from rjax.core.linalg import count_rank, orient, principal_axes
 from rjax.core.loop import Progress
 from rjax.core.models import ImageModel, Info
 from rjax.core.numerics import centre, divide, matvec, saturating_exp
@@ -59,7 +59,8 @@ def _constrained(p: Array, gradient: Array, w: Array) -> Array:
 
 def _at_unit_norm(w: Array, p: Array) -> Array:
     w = divide(w, abs(w).max())
-    return divide(w, jnp.sum(abs(w) ** p) ** (1 / p))
+    # Rounding can leave the largest entry just off 1, which a huge p would make zero or infinite.
+    return w / jnp.maximum(jnp.sum(jnp.minimum(abs(w), 1) ** p), 1) ** (1 / p)
 
 
 @fitter
@@ -68,13 +69,12 @@ def _fit(
 ) -> ImageModel:
     data = centre(images)
     rows = Rows.of(data.deviations)
-    spectrum, starts = principal_axes(data.deviations, k)
-    rank = count_rank(spectrum, len(images) * data.rounding)
+    weighted = data.deviations
     if solver == "fast":  # near its maximum, the objective curves like Σ ‖r‖ˢ⁻² r rᵀ
-        squares = rows.squares()
-        weights = jnp.maximum(divide(squares, squares.mean()), 1e-3) ** jnp.minimum(s / 2 - 1, 0)
-        weighted = top_eigen(rows.gram(weights), k)
-        starts = jnp.where(is_resolved(weighted[0]), weighted[1], starts)
+        squares = jnp.sum(weighted**2, 2, keepdims=True)
+        weighted *= jnp.maximum(divide(squares, squares.mean()), 1) ** jnp.minimum((s - 2) / 4, 0)
+    spectrum, starts = principal_axes(weighted, k)
+    rank = count_rank(spectrum, len(images) * data.rounding)
 
     def component(basis: Array, j: Array) -> tuple[Array, Progress]:
         def deflate(x: Array) -> Array:  # R = R₀(I - WWᵀ)

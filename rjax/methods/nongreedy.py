@@ -11,10 +11,12 @@ from rjax.core import checks
 from rjax.core.contract import fitter, method, passes_on
 from rjax.core.linalg import count_rank, orient, principal_axes, row_span
 from rjax.core.models import ImageModel, Info, VectorModel, as_vector_model
-from rjax.core.numerics import centre, divide, epsilon, matvec, root, sample_norms
-from rjax.solvers.ascent import SOLVERS, Solver, ascend, polar_step
+from rjax.core.numerics import centre, divide, epsilon, root, sample_norms
+from rjax.solvers.ascent import SOLVERS, Solver, ascend, leap, polar_step
+from rjax.solvers.scatters import Scatters
 
 Evaluate = Callable[[Array], tuple[Array, Array]]
+Problem = tuple[Evaluate, Array, Array]  # also the spectrum, and where to start
 
 
 @method()
@@ -66,24 +68,24 @@ def fnorm_2dpca(
     return _checked_fit(_fnorm, images, k, solver, tolerance, max_iterations)
 
 
-def _l1(images: Array) -> Evaluate:
+def _l1(images: Array, k: int, solver: Solver) -> Problem:
     rows = images.reshape(-1, images.shape[-1])
 
     def evaluate(basis: Array) -> tuple[Array, Array]:
         direction = (jnp.sign(rows @ basis).T @ rows).T
         return jnp.vdot(direction, basis), direction
 
-    return evaluate
+    return evaluate, *principal_axes(rows, k)
 
 
-def _fnorm(images: Array) -> Evaluate:
+def _fnorm(images: Array, k: int, solver: Solver) -> Problem:
     def terms(projected: Array) -> tuple[Array, Array]:
         return projected.sum(), divide(1, projected)
 
-    return _by_projected_norms(images, terms)
+    return _by_projected_norms(terms, images, k, solver)
 
 
-def _angle(images: Array) -> Evaluate:
+def _angle(images: Array, k: int, solver: Solver) -> Problem:
     sizes = sample_norms(images)
     floor = 8 * epsilon(images) ** 0.5 * sizes  # all that ‖A‖² - ‖AV‖² can resolve
 
@@ -92,32 +94,34 @@ def _angle(images: Array) -> Evaluate:
         errors = jnp.maximum(root(sizes**2 - projected**2), floor)
         return -jnp.arctan(divide(errors, projected)).sum(), divide(1, errors * projected)
 
-    return _by_projected_norms(images, terms)
+    return _by_projected_norms(terms, images, k, solver)
 
 
-def _by_projected_norms(images: Array, terms: Callable[[Array], tuple[Array, Array]]) -> Evaluate:
-    """Evaluate (Σ dᵢAᵢᵀAᵢ)V, where `terms` gives the value and the weights d from ‖AᵢV‖_F."""
-    n, h, w = images.shape
-    if w > 2 * h:  # each AᵢᵀAᵢ would outgrow its image
+def _by_projected_norms(terms: Evaluate, images: Array, k: int, solver: Solver) -> Problem:
+    """The direction (Σ dᵢAᵢᵀAᵢ)V, where `terms` gives the value and the weights d from ‖AᵢV‖_F."""
 
-        def directly(basis: Array) -> tuple[Array, Array]:
-            features = images @ basis
-            value, weights = terms(sample_norms(features))
-            return value, jnp.einsum("nhw,nhk->wk", images, weights[:, None, None] * features)
+    def directly(basis: Array) -> tuple[Array, Array]:
+        features = images @ basis
+        value, weights = terms(sample_norms(features))
+        return value, jnp.einsum("nhw,nhk->wk", images, weights[:, None, None] * features)
 
-        return directly
+    if (scatters := Scatters.of(images)) is None:
+        return directly, *principal_axes(images, k)
 
-    scatters = jnp.einsum("nhv,nhw->nvw", images, images).reshape(n, w * w)
+    def weighted(basis: Array) -> tuple[Array, Array]:
+        value, weights = terms(root(scatters.squares(basis @ basis.T)))
+        return value, scatters.total(weights)
 
-    def by_scatters(basis: Array) -> tuple[Array, Array]:
-        value, weights = terms(root(matvec(scatters, (basis @ basis.T).ravel())))
-        return value, matvec(weights, scatters).reshape(w, w) @ basis
+    def evaluate(basis: Array) -> tuple[Array, Array]:
+        value, matrix = weighted(basis)
+        return value, matrix @ basis
 
-    return by_scatters
+    spectrum, start = principal_axes(images, k, scatters.total(jnp.ones_like(images[:, 0, 0])))
+    return evaluate, spectrum, leap(weighted, start) if solver == "fast" else start
 
 
 def _checked_fit(
-    problem: Callable[[Array], Evaluate],
+    problem: Callable[[Array, int, Solver], Problem],
     images: ArrayLike,
     k: int,
     solver: Solver,
@@ -135,15 +139,15 @@ def _fit(
     images: Array,
     tolerance: Array,
     *,
-    problem: Callable[[Array], Evaluate],
+    problem: Callable[[Array, int, Solver], Problem],
     k: int,
     solver: Solver,
     steps: int,
 ) -> ImageModel:
     data = centre(images)
     span = row_span(data.deviations, k)
-    spectrum, start = principal_axes(span.coordinates, k)
-    basis, progress = ascend(problem(span.coordinates), polar_step, start, tolerance, steps, solver)
+    evaluate, spectrum, start = problem(span.coordinates, k, solver)
+    basis, progress = ascend(evaluate, polar_step, start, tolerance, steps, solver)
     rank = count_rank(spectrum, len(images) * data.rounding)
     info = Info.of_loop(progress, rank, -1.0 if problem is _angle else data.scale)
     return ImageModel(orient(span.lift(basis)), data.mean, info)

@@ -9,10 +9,10 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method, warn
-from rjax.core.linalg import count_rank, orientation, polar, principal_axes
+from rjax.core.linalg import combine, count_rank, orientation, polar, principal_axes, scattered
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
-from rjax.core.numerics import average, centre, norm, root, unit
+from rjax.core.numerics import average, centre, divide, norm, root
 from rjax.solvers.reweighting import robust_start
 from rjax.solvers.row_sparse import row_lengths, shrink_rows
 
@@ -98,7 +98,10 @@ def _fit(
     beta = 1 / (easy**-0.5 - age)
     last_age = jnp.minimum(age, (patience * middle) ** -0.5)
     v = admitted(losses, age)
-    alpha = sparsity * norm((v[:, None] * (unit(centred.T).T @ p)).T @ centred, 0).max()
+    alpha = (
+        sparsity
+        * norm(combine(centred, divide(v, norm(centred, 1))[:, None] * (centred @ p)), 1).max()
+    )
 
     def sweep(state: _State) -> tuple[_State, Array, Array]:
         age = jnp.minimum(state.age, (1.1 * jnp.median(state.losses)) ** -0.5)  # keep half in
@@ -108,7 +111,7 @@ def _fit(
         centred = x - b[None]
         g = centred * root(weights)[:, None]
         q = shrink_rows(g, state.p, row_lengths(state.q), alpha)  # eqs. 6 and 16
-        p = polar(((g @ q).T @ g).T)  # eq. 18
+        p = polar(scattered(g, q))  # eq. 18
         losses = losses_of(centred, q, p)
         cost = v @ losses + alpha * row_lengths(q).sum()
         objective = cost - jnp.sum(beta * v / (age * (v + beta * age)))  # eq. 4, less nβ/k

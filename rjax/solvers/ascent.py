@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rjax.core.linalg import polar
+from rjax.core.linalg import polar, top_eigen
 from rjax.core.loop import Progress, iterate, select, settled
 
 Solver = Literal["fast", "paper"]
 SOLVERS = ("fast", "paper")
 _MOST_MOMENTUM = 0.98
+_LEAST_GAIN = 1e-6
 
 
 class _Point(NamedTuple):
@@ -54,3 +55,18 @@ def ascend(
     state = (first, first.direction, jnp.zeros((), start.dtype))
     (last, _, _), progress = iterate(step, state, max_iterations)
     return last.basis, progress
+
+
+def leap(weighted: Callable[[Array], tuple[Array, Array]], start: Array) -> Array:
+    """A better start, where the direction is M(V)·V: M's leading axes, for as long as that pays.
+
+    `weighted(V)` gives the value and M. Polar steps only creep towards those axes.
+    """
+
+    def step(here: _Point) -> tuple[_Point, Array, Array]:
+        basis = top_eigen(here.direction, start.shape[1])[1]
+        there = _Point(basis, *weighted(basis))
+        pays = there.value - here.value > _LEAST_GAIN * abs(here.value)
+        return select(pays, there, here), here.value, ~pays
+
+    return iterate(step, _Point(start, *weighted(start)), 20, record=False)[0].basis

@@ -39,8 +39,8 @@ class Cracks(NamedTuple):
 
     @property
     def odds(self) -> Array:
-        """The log odds of an image's best crack in each direction, together."""
-        return self.down.max((-2, -1)) + self.across.max((-2, -1))
+        """The log odds of an image's outline, which needs a crack in each direction."""
+        return 2 * jnp.sqrt(self.down.max((-2, -1)) * self.across.max((-2, -1)))
 
     def cutoff(self) -> Array:
         """Odds well past those of the soundest images, which depend on the scene and camera."""

@@ -76,7 +76,8 @@ def infer(
 ) -> tuple[Array, Array, Array]:
     """Update the belief (1, h, w) that each pixel is damaged.
 
-    `cracks` are in units of their cutoff. Also returns the evidence of local damage and the misfit of the rest, each 1 at its cutoff.
+    Also returns the evidence of local damage and the misfit of the rest. These and `cracks` are in
+    units of their cutoffs.
     """
     residuals, bins, sound = image - expected, _bins(image), (belief < 0.5).astype(image.dtype)
     seam, slopes = _seams(habits, image, expected, sound)

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.kernels import KERNELS, Kernel, squared_distances
-from rjax.core.linalg import gram, orientation
+from rjax.core.linalg import combine, gram, orientation, pairwise
 from rjax.core.models import Info, KernelModel
 from rjax.core.numerics import average, centre, divide, epsilon, magnitude, root, typical
 
@@ -131,8 +131,8 @@ class KernelSpace(NamedTuple):
         features = (features - middle[None]) * shares
         lengths = root(jnp.sum(features**2, 0, keepdims=True))
         features = divide(features, lengths)
-        slopes = features.T @ ((self.samples - mean[None]) * shares)
-        recovery = divide((jnp.linalg.pinv(gram(features), hermitian=True) @ slopes).T, lengths)
+        slopes = combine(self.samples - mean[None], features * shares)
+        recovery = divide(slopes @ jnp.linalg.pinv(gram(features), hermitian=True), lengths)
         mean = mean - recovery @ middle
         return KernelModel(
             basis / self.units, column_mean * self.units, self.kernel, mean, info, recovery
@@ -143,7 +143,7 @@ def _evaluate(samples: Array, options: KernelOptions) -> tuple[Kernel, Array]:
     deviations, origin, scale = centre(samples)
     name, degree, chosen = options.shape.name, options.shape.degree, options.landmarks
     points = deviations if chosen is None else deviations[chosen]
-    products = gram(deviations.T) if chosen is None else deviations @ points.T
+    products = pairwise(deviations) if chosen is None else deviations @ points.T
     kernel = Kernel(points, origin, scale, scale**2, options.coef0, name, degree)
     if options.gamma is not None:
         kernel = replace(kernel, gamma=options.gamma * scale**2)

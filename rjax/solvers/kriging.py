@@ -8,7 +8,7 @@ from jax import Array
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Float
 
-from rjax.core.linalg import gram
+from rjax.core.linalg import pairwise
 from rjax.core.numerics import average, typical
 
 _RIDGE = 0.3  # as a share of the samples' typical squared distance from their mean
@@ -29,7 +29,7 @@ class Kriging:
         samples = samples.reshape(len(samples), -1)
         mean = average(samples)
         deviations = samples - mean[None]
-        products = gram(deviations.T)
+        products = pairwise(deviations)
         size = jnp.maximum(typical(jnp.diag(products)), 1e-4 * jnp.trace(products))
         identity = jnp.eye(len(samples), dtype=samples.dtype)
         # The constant keeps the coefficients' sum near 1; without it the mean gives a sample away.

@@ -5,7 +5,7 @@ from jax import Array
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Float
 
-from rjax.core.linalg import gram
+from rjax.core.linalg import combine, gram, pairwise
 from rjax.core.numerics import epsilon
 
 
@@ -29,7 +29,8 @@ def shrink_rows(
     stretch = jnp.sqrt(2 * lengths)[:, None]
     if len(samples) < samples.shape[1]:
         stretched = samples * stretch.T
-        return stretch * (_ridge(gram(stretched.T), penalty, samples @ target).T @ stretched).T
+        mixes = _ridge(pairwise(stretched), penalty, samples @ target)
+        return stretch**2 * combine(samples, mixes)
     scatter = gram(samples) if scatter is None else scatter
     return stretch * _ridge(stretch * scatter * stretch.T, penalty, stretch * (scatter @ target))
 

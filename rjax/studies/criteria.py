@@ -6,7 +6,7 @@ from jax import Array
 
 from rjax import metrics
 from rjax.core.kernels import squared_distances
-from rjax.core.linalg import gram
+from rjax.core.linalg import pairwise
 from rjax.core.models import ImageModel
 from rjax.core.numerics import centre, divide
 from rjax.core.projection import transform
@@ -27,7 +27,7 @@ def neighbours(model: ImageModel, images: Array, classes: Array) -> Array:
     n = len(classes)
     features = centre(transform(model, images[:n]).reshape(n, -1)).deviations
     others = ~jnp.eye(n, dtype=bool)
-    distances = squared_distances(features, features, gram(features.T))
+    distances = squared_distances(features, features, pairwise(features))
     nearest = jnp.min(distances, 1, where=others, initial=jnp.inf).mean()
     chances = jax.nn.softmax(-_SHARPNESS * divide(distances, nearest), 1, where=others)
     right = jnp.sum(chances, 1, where=classes[:, None] == classes[None])
