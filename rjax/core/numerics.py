@@ -1,6 +1,6 @@
 """Arithmetic that stays finite and free of scale."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -143,7 +143,7 @@ def order_statistic(x: Array, rank: int) -> Array:
         low, high = bounds
         middle = (low & high) + ((low ^ high) >> 1)
         # XLA stores what it sums, so parts are added up first.
-        counts = sum((part <= middle[None]).astype(tally) for part in parts)
+        counts = reduce(jnp.add, [(part <= middle[None]).astype(tally) for part in parts])
         total = counts.sum(0) if tally == jnp.int32 else matvec(ones, counts)
         enough = total >= rank
         return jnp.where(enough, low, middle + 1), jnp.where(enough, middle, high)

@@ -15,6 +15,8 @@ from rjax.studies import damage
 from rjax.studies.damage import Assessment, Reference
 from rjax.studies.odd_rows import score_rows
 
+_GLANCED = 200  # images are enough to estimate a mean error
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -87,13 +89,14 @@ def repair(
 
 
 def look_clean(images: Array) -> Array:
-    """Which grey images show no gross damage at a first glance, and at least the best tenth."""
-    planes = images[:, None]
-    sample = planes[:: -(-len(planes) // reference_size(planes.shape[1:]))]
-    reference, found = damage.learn(sample, None, sweeps=2)
-    if len(sample) < len(planes):
-        found = damage.assess(reference, planes, None)
-    return ~found.damaged.any((1, 2, 3)) | (found.score <= jnp.quantile(found.score, 0.1))
+    """Marks grey images that show no gross damage at a first glance, in an even sample of them.
+
+    The best tenth of the sample is always marked.
+    """
+    step = -(-len(images) // min(reference_size(images.shape[1:]), _GLANCED))
+    _, found = damage.learn(images[::step, None], None, sweeps=2)
+    clean = ~found.damaged.any((1, 2, 3)) | (found.score <= jnp.quantile(found.score, 0.1))
+    return jnp.zeros(len(images), bool).at[::step].set(clean)
 
 
 def reference_size(shape: tuple[int, ...]) -> int:
