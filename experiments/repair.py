@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from scipy.ndimage import shift
 
 import rjax
 from experiments import common
@@ -59,6 +60,7 @@ def of_images(images: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
     rows = {
         name: judge(some, *common.corrupt(kind, seed, some)) for name, kind in kinds(some).items()
     }
+    rows["clean, all images"] = judge(images, *common.untouched(None, images))
     old, new = images[::2], images[1::2]
     reference = rjax.fit_repair(common.corrupt(speckle, seed, old)[0])
     rows["new images, clean"] = judge(new, *common.untouched(None, new), model=reference)
@@ -68,7 +70,9 @@ def of_images(images: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
     rows["20 images, 60% occluded"] = judge(some[:20], *common.corrupt(speckle, seed, some[:20]))
     reach = images.shape[2] // 6
     shifts = np.random.default_rng(seed).integers(-reach, reach + 1, (len(some), 2))
-    moved = np.stack([np.roll(x, shift, (0, 1)) for x, shift in zip(some, shifts, strict=True)])
+    moved = np.stack(
+        [shift(x, by, order=0, mode="mirror") for x, by in zip(some, shifts, strict=True)]
+    )
     for name in ("clean", "60% occluded", "black discs"):
         rows[f"unaligned, {name}"] = judge(moved, *common.corrupt(kinds(some)[name], seed, moved))
     return rows
