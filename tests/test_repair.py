@@ -149,3 +149,7 @@ def test_a_patch_of_the_scenes_own_grey_is_found_by_its_outline():
     fixed = rjax.repair(noisy)
     assert fixed.flagged[corrupted].mean() >= 0.75
     assert not fixed.flagged[~corrupted].any()
+
+
+def test_large_textured_images_are_not_flagged_for_their_area():
+    assert not rjax.outliers(rjax.datasets.views(12, 5, 160).data).flagged.any()
