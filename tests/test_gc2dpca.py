@@ -176,12 +176,13 @@ def test_bad_options_are_named(options, message):
 
 @pytest.mark.parametrize("fraction", [0.0, 0.4])
 @pytest.mark.parametrize("faces", ["orl", "yale"])
-def test_faces_reach_the_objective_of_numpy(request, faces, fraction):
+@pytest.mark.parametrize(("s", "share"), [(0.0, 0.998), (1.0, 0.999), (2.0, 0.999)])
+def test_faces_reach_the_objective_of_numpy(request, faces, fraction, s, share):
     clean = request.getfixturevalue(faces).data
     images = np.asarray(rjax.noise.occlude(jax.random.key(0), clean, fraction, 40)[0])
-    model = rjax.gc2dpca(images, 50)
-    objectives, moves = reference.certify(images, model.basis, 1.0)
-    yardstick, _ = reference.certify(images, reference.gc2dpca(images, 50), 1.0)
+    model = rjax.gc2dpca(images, 50, s)
+    objectives, moves = reference.certify(images, model.basis, s)
+    yardstick, _ = reference.certify(images, reference.gc2dpca(images, 50, s), s)
     assert moves.max() <= 1e-3
-    assert objectives.sum() >= 0.999 * yardstick.sum()
+    assert objectives.sum() >= share * yardstick.sum()
     assert skew(model.basis) <= 1e-5

@@ -15,7 +15,7 @@ import psutil
 
 Call = Callable[[], Any]
 _ROUND_SECONDS, _ROUNDS = 0.1, 5
-_SLOW = 2.5  # a call that takes longer is timed once
+_CASE_SECONDS = 12  # no further round starts after this long
 _EQUAL = 0.999  # the least quality, relative to the best peer's, at which a peer may compete
 
 
@@ -35,19 +35,22 @@ def measure(case: Case) -> dict[str, Any]:
     jax.clear_caches()
     gc.collect()
     cold, _ = _timed(case.ours)
-    seconds, result, megabytes = _watched(case.ours)
+    in_child = case.interface == "CLI"
+    result, megabytes = _watched(case.ours, in_child)
     megabytes += _compiled_megabytes()
-    trials = {name: _watched(peer) for name, peer in case.peers.items()}
-    qualities = {name: case.quality(t[1]) if case.quality else 1.0 for name, t in trials.items()}
+    trials = {name: _watched(peer, in_child) for name, peer in case.peers.items()}
+    qualities = {name: case.quality(t[0]) if case.quality else 1.0 for name, t in trials.items()}
     best = max(qualities.values())
     equals = [name for name in trials if qualities[name] >= _EQUAL * best]
     peer = equals[0]
     if len(equals) > 1:
-        peer = min(equals, key=lambda name: np.median(_round(case.peers[name], trials[name][0])))
+        peer = min(equals, key=lambda name: np.median(_round(case.peers[name])))
     ours, theirs = [], []
     for _ in range(_ROUNDS):
-        ours += _round(case.ours, seconds)
-        theirs += _round(case.peers[peer], trials[peer][0])
+        ours += _round(case.ours)
+        theirs += _round(case.peers[peer])
+        if sum(ours) + sum(theirs) > _CASE_SECONDS:
+            break
     return {
         "cold s": cold,
         "warm s": np.median(ours),
@@ -55,7 +58,7 @@ def measure(case: Case) -> dict[str, Any]:
         "steps": case.steps(result) if case.steps else None,
         "peer": peer,
         "peer s": np.median(theirs),
-        "peer MB": trials[peer][2],
+        "peer MB": trials[peer][1],
         "speed-up": np.median(theirs) / np.median(ours),
         "quality": case.quality(result) / qualities[peer] if case.quality else None,
     }
@@ -64,7 +67,7 @@ def measure(case: Case) -> dict[str, Any]:
 def bandwidth(size: int) -> float:
     """The GB/s at which BLAS, on all cores, reads a float32 matrix of `size` bytes."""
     matrix, vector = np.ones((size // 4096, 1024), np.float32), np.ones(1024, np.float32)
-    return matrix.nbytes / np.median(_round(lambda: matrix @ vector, 0)) / 1e9
+    return matrix.nbytes / np.median(_round(lambda: matrix @ vector)) / 1e9
 
 
 def _timed(call: Call) -> tuple[float, Any]:
@@ -73,9 +76,7 @@ def _timed(call: Call) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def _round(call: Call, known: float) -> list[float]:
-    if known > _SLOW:
-        return [known]
+def _round(call: Call) -> list[float]:
     time.sleep(0.12)  # until the other side's idle threads have stopped spinning
     times = [_timed(call)[0]]
     while sum(times) < _ROUND_SECONDS and len(times) < 200:
@@ -83,25 +84,28 @@ def _round(call: Call, known: float) -> list[float]:
     return times
 
 
-def _watched(call: Call) -> tuple[float, Any, float]:
-    """Also the peak of Python's and NumPy's allocations, or of a child process, in MB."""
+def _watched(call: Call, in_child: bool) -> tuple[Any, float]:
+    """A result, and the peak of Python's and NumPy's allocations, or of a child process, in MB.
+
+    Watching slows a call down, so this one is never timed.
+    """
     done, children = threading.Event(), [0]
 
     def watch() -> None:
-        while not done.wait(0.02):
+        while in_child and not done.wait(0.02):
             with contextlib.suppress(psutil.Error):
                 children.extend(child.memory_info().rss for child in psutil.Process().children())
 
     (watcher := threading.Thread(target=watch)).start()
     tracemalloc.start()
     try:
-        seconds, result = _timed(call)
+        result = jax.block_until_ready(call())
         own = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
         done.set()
         watcher.join()
-    return seconds, result, max(own, *children) / 1e6
+    return result, max(own, *children) / 1e6
 
 
 def _compiled_megabytes() -> float:
