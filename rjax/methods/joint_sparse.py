@@ -52,8 +52,7 @@ def _fit(samples: Array, sparsity: Array, tolerance: Array, *, k: int, steps: in
 
     def sweep(state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array, Array]:
         previous, _, rotated, root_d1, lengths = state
-        q = shrink_rows(x, root_d1 * rotated, lengths, sparsity, scatter)
-        features = x @ q
+        q, features = shrink_rows(x, root_d1 * rotated, lengths, sparsity, scatter)
         rotated = polar(root_d1 * combine(x, features))
         p = rotated / root_d1
         errors = jnp.sqrt(jnp.sum((x - features @ p.T) ** 2, 0) + floor**2)

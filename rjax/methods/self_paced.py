@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method, warn
-from rjax.core.linalg import combine, count_rank, orientation, polar, principal_axes, scattered
+from rjax.core.linalg import combine, count_rank, orientation, polar, principal_axes
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
 from rjax.core.numerics import average, centre, divide, norm, root
@@ -110,8 +110,8 @@ def _fit(
         b = average(x, weights)  # eq. 12
         centred = x - b[None]
         g = centred * root(weights)[:, None]
-        q = shrink_rows(g, state.p, row_lengths(state.q), alpha)  # eqs. 6 and 16
-        p = polar(scattered(g, q))  # eq. 18
+        q, features = shrink_rows(g, state.p, row_lengths(state.q), alpha)  # eqs. 6 and 16
+        p = polar(combine(g, features))  # eq. 18
         losses = losses_of(centred, q, p)
         cost = v @ losses + alpha * row_lengths(q).sum()
         objective = cost - jnp.sum(beta * v / (age * (v + beta * age)))  # eq. 4, less nβ/k

@@ -110,7 +110,9 @@ def infer(
     # Evidence takes all three: a seam, a likelihood ratio, and values that the scene seldom has.
     inside = min(0.15, 32 / sum(image.shape[1:]))  # or large images would pass on area alone
     foreign = jnp.clip(fit - jnp.log(usual).mean(0, keepdims=True), 0, 4)
-    evidence = jnp.sum((seam + inside) * jnp.maximum(surprise + fit, 0) * foreign, where=belief > 0.5)
+    evidence = jnp.sum(
+        (seam + inside) * jnp.maximum(surprise + fit, 0) * foreign, where=belief > 0.5
+    )
     evidence /= _EVIDENCE_CUTOFF * sum(image.shape[1:])
 
     def within_cracks() -> Array:

@@ -20,19 +20,20 @@ def shrink_rows(
     lengths: Float[Array, " m"],
     penalty: Array,
     scatter: Float[Array, "m m"] | None = None,
-) -> Float[Array, "m k"]:
+) -> tuple[Float[Array, "m k"], Float[Array, "n k"]]:
     """Q = (GGᵀ + penalty·H)⁻¹ GGᵀ target, with the samples as G's columns and H = 1/(2·lengths).
 
-    The system is solved on the smaller of its two sides, and never divides by a vanishing row.
-    `scatter` is GGᵀ, for a caller that has it already.
+    Returns Q and the samples' features GᵀQ. The system is solved on the smaller of its two sides,
+    and never divides by a vanishing row. `scatter` is GGᵀ, for a caller that has it already.
     """
     stretch = jnp.sqrt(2 * lengths)[:, None]
     if len(samples) < samples.shape[1]:
-        stretched = samples * stretch.T
-        mixes = _ridge(pairwise(stretched), penalty, samples @ target)
-        return stretch**2 * combine(samples, mixes)
+        products = pairwise(samples * stretch.T)
+        mixes = _ridge(products, penalty, samples @ target)
+        return stretch**2 * combine(samples, mixes), products @ mixes
     scatter = gram(samples) if scatter is None else scatter
-    return stretch * _ridge(stretch * scatter * stretch.T, penalty, stretch * (scatter @ target))
+    q = stretch * _ridge(stretch * scatter * stretch.T, penalty, stretch * (scatter @ target))
+    return q, samples @ q
 
 
 def _ridge(matrix: Array, penalty: Array, right: Array) -> Array:
