@@ -15,6 +15,7 @@ from sklearn.covariance import EllipticEnvelope
 import rjax
 from experiments.benchmark.inputs import Input
 from experiments.benchmark.methods import command, process
+from experiments.benchmark.pools import alone
 from experiments.benchmark.timing import Case
 from rjax.sklearn import GC2DPCA
 from tests import reference
@@ -133,7 +134,7 @@ def _stream(given: Input, _: Path) -> Iterator[Case]:
     def quality(basis: np.ndarray) -> float:
         return reference.certify(images, basis, 1)[0].sum()
 
-    peer = {"NumPy": lambda: reference.reservoir_gc2dpca(batches, k, capacity)}
+    peer = {"NumPy": lambda: alone(reference.reservoir_gc2dpca, batches, k, capacity)}
     yield Case("stream", "function", ours, peer, quality)
     yield Case("stream", "estimator", by_estimator, peer, quality)
 
@@ -152,7 +153,7 @@ def _tables(given: Input, scratch: Path) -> Iterator[Case]:
 
 
 def _numpy_error(images: np.ndarray, clean: np.ndarray, k: int, s: float) -> float:
-    basis, deviations = reference.gc2dpca(images, k, s), images[clean] - images.mean(0)
+    basis, deviations = alone(reference.gc2dpca, images, k, s), images[clean] - images.mean(0)
     return np.linalg.norm(deviations - deviations @ basis @ basis.T, axis=(1, 2)).mean()
 
 

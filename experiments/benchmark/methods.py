@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from sklearn.decomposition import PCA, KernelPCA
-from threadpoolctl import ThreadpoolController
 
 import rjax
 from experiments.benchmark.inputs import Input
+from experiments.benchmark.pools import alone
 from experiments.benchmark.timing import Call, Case
 from rjax.core.contract import traits
 from rjax.sklearn import ESTIMATORS
@@ -22,10 +22,6 @@ from tests import reference
 
 _GREEDY = {"gc2dpca": 1.0, "pca2d_l1": 0.0, "pca_l1": 0.0}
 _ASCENDING = ("pca2d_l1_nongreedy", "pca_l1_nongreedy", "fnorm_2dpca", "g2dpca", "rwkpca")
-_POOLS = ThreadpoolController()
-_SCIPY_BLAS = _POOLS.select(
-    filepath=[p["filepath"] for p in _POOLS.info() if "scipy.libs" in p["filepath"]]
-)
 
 
 def cases(given: Input, scratch: Path) -> Iterator[Case]:
@@ -48,9 +44,8 @@ def _interfaces(name: str, data: np.ndarray, k: int, scratch: Path) -> Iterator[
     pair = [data, data[::-1].copy()]
     loop = {"our loop": lambda: list(map(fit, pair))}
     yield Case(name, "vmap", partial(jax.vmap(fit), jnp.stack(pair)), loop)
-    script = (
-        f"from tests.reference import *; {name}(np.load({str(path)!r}).reshape{data.shape}, {k})"
-    )
+    script = "from tests.reference import *; from experiments.benchmark.pools import alone; "
+    script += f"alone({name}, np.load({str(path)!r}).reshape{data.shape}, {k})"
     ours = command("fit", path, "-k", k, "--method", name, "--out", scratch / "model.npz")
     yield Case(name, "CLI", ours, {"NumPy script": process("-c", script)})
 
@@ -87,13 +82,7 @@ def _peers(name: str, data: np.ndarray, k: int) -> dict[str, Call]:
             f"sklearn {s}": partial(KernelPCA(k, eigen_solver=s, **options).fit, data)
             for s in ("dense", "arpack", "randomized")
         }
-    return {"NumPy": partial(_alone, partial(getattr(reference, name), data, k), len(data))}
-
-
-def _alone(call: Call, samples: int) -> Any:
-    """NumPy and SciPy each bring a pool of threads. On small problems the two only collide."""
-    with _SCIPY_BLAS.limit(limits=1 if samples < 2000 else None):
-        return call()
+    return {"NumPy": partial(alone, getattr(reference, name), data, k)}
 
 
 def _quality(name: str, data: np.ndarray, result: Any) -> float:
