@@ -69,6 +69,6 @@ def test_gradient_of_the_error_follows_the_trend_on_faces(orl):
     def error(s):
         return rjax.metrics.arce(rjax.gc2dpca(images, 20, s), images, ~corrupted)
 
-    for s in (0.25, 1.0, 3.0):
+    for s in (0.25, 0.5, 1.0, 2.0, 3.0):
         trend = (error(s + 0.15) - error(s - 0.15)) / 0.3
         assert jax.grad(error)(s) == close_to(trend, rel=0.3, abs=3)

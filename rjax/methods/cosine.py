@@ -167,19 +167,21 @@ def _differentiable_fit(*arrays: Any, solver: str, max_iterations: int) -> Image
     @partial(fit.defjvp, symbolic_zeros=True)
     def derivative(primals: Any, tangents: Any) -> tuple[ImageModel, ImageModel]:
         model = fit(*primals)
-        return model, sparse_jvp(partial(_moving, model), primals[:3], tangents[:3])[1]
+        return model, sparse_jvp(partial(moving, model), primals[:3], tangents[:3])[1]
 
     return fit(*arrays)
 
 
 @compiled
-def _moving(model: ImageModel, data: Data, s: Array, smoothing: Array | None) -> ImageModel:
+def moving(
+    model: ImageModel, data: Data, s: Array, smoothing: Array | None, *, rough: bool = False
+) -> ImageModel:
     """The fitted model again, as a function of the inputs that has the implicit derivative."""
     if len(model.basis) > _WIDEST_GRADIENT:
         raise ValueError(f"the derivative needs rows of at most {_WIDEST_GRADIENT} values")
     deviations, mean, scale = centre(*data)
     sample = Sample.of(deviations, norm(mean / scale, 1), data[1])
-    basis, log_objective = smoothed.follow(sample, s, model.basis, smoothing)
+    basis, log_objective = smoothed.follow(sample, s, model.basis, smoothing, rough)
     log_objective += (1 - s) * jnp.log(scale)
     info = model.info and replace(
         model.info, objective=saturating_exp(log_objective), log_objective=log_objective

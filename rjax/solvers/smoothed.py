@@ -50,16 +50,18 @@ def solve(
     return Solution(v, problem.rows.scores(v), progress)
 
 
-def follow(sample: Sample, s: Array, basis: Array, smoothing: Array | None) -> tuple[Array, Array]:
+def follow(
+    sample: Sample, s: Array, basis: Array, smoothing: Array | None, rough: bool
+) -> tuple[Array, Array]:
     """Return `basis` and its ln φ, with the derivatives that they have as smoothed fixed points.
 
     With T the smoothed step and H its Jacobian, v = T(v) gives dv = (I - H)⁻¹ dT. A basis that was
-    fitted without `smoothing` is only near such a point. There a sample of the rows is enough for
-    H, and the solve is damped more: nearly equal components make I - H singular.
+    fitted without `smoothing` is only near such a point, so there the solve is damped more:
+    nearly equal components make I - H singular. If `rough`, H comes from a sample of the rows.
     """
-    damping, stride = epsilon(s) ** 0.5, 1
+    damping = epsilon(s) ** 0.5
     if smoothing is None:
-        smoothing, damping, stride = jnp.asarray(_SMOOTHING, s.dtype), _DAMPING, sample.stride
+        smoothing, damping = jnp.asarray(_SMOOTHING, s.dtype), _DAMPING
     keep = jax.checkpoint_policies.save_only_these_names("gap")
 
     @partial(jax.checkpoint, prevent_cse=False, policy=keep)
@@ -69,7 +71,7 @@ def follow(sample: Sample, s: Array, basis: Array, smoothing: Array | None) -> t
         deflated = matvec(left.projector, v)
         _, gradient, bends = _terms(problem, sample.rows.scores(deflated), smoothing)
         sideways = lax.stop_gradient(left.projector - jnp.outer(v, v))
-        hessian = sideways @ sample.rows.gram(bends, stride) @ sideways
+        hessian = sideways @ sample.rows.gram(bends, sample.stride if rough else 1) @ sideways
         gap = jnp.eye(len(v), dtype=v.dtype) - divide(hessian, norm(gradient))  # I - H
         stepped = matvec(sideways, unit(gradient))
         v = _fixed_point(damping, deflated, stepped, checkpoint_name(gap, "gap"))

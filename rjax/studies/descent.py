@@ -13,7 +13,7 @@ from rjax.core.compilation import memberwise
 from rjax.core.devices import spread
 from rjax.core.loop import iterate, select
 
-_FLAT = 1e-3  # a slope, as a share of the criterion per unit of S, that is not worth following
+_FLAT = 1e-3  # a gain, as a share of the criterion, that is not worth another step
 _JOINING = 0.15  # a start that comes this near a better one's path would only repeat it
 
 
@@ -117,8 +117,10 @@ def descend(
 def _settled(bounds: Array, tolerance: Array, path: Paths, following: Array) -> Array:
     s, value, gradient = path.s[-1], path.value[-1], path.gradient[-1]
     pinned = jnp.where(gradient > 0, s <= bounds[0], s >= bounds[1])
-    slope, rise = jnp.sum(jnp.where(pinned, 0, abs(gradient))), value - path.value.min()
-    flat = jnp.maximum(slope, rise) <= _FLAT * abs(value)
+    # A convex curve falls no further than its tangent does, up to where the slope has turned.
+    reach = jnp.min(abs(path.s - s[None]), 0, where=path.gradient * gradient[None] < 0, initial=1)
+    gain, rise = jnp.sum(jnp.where(pinned, 0, abs(gradient) * reach)), value - path.value.min()
+    flat = jnp.maximum(gain, rise) <= _FLAT * abs(value)
     move = abs(following - s).max()
     return flat | ((move > 0) & (move < tolerance)) | ~jnp.isfinite(value + move)
 

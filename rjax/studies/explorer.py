@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rjax.core import checks
@@ -16,7 +16,7 @@ from rjax.core.compilation import compiled
 from rjax.core.contract import warn
 from rjax.core.models import ImageModel
 from rjax.core.numerics import divide
-from rjax.methods.cosine import gc2dpca
+from rjax.methods.cosine import gc2dpca, moving
 from rjax.studies import criteria
 from rjax.studies.descent import Paths, bracketing, descend
 from rjax.studies.restoration import look_clean
@@ -173,7 +173,10 @@ def _explore(
     def loss(data: tuple[Array, Any], s: Array) -> Array:
         def of_stack(given: tuple[Array, Any]) -> Array:
             images, side = given
-            return criterion(gc2dpca(images, k, s), images, *([] if side is None else [side]))
+            model = gc2dpca(images, k, lax.stop_gradient(s))
+            # A descent can do with a rough gradient, which is a third cheaper.
+            model = moving(model, (images, None, None), jnp.broadcast_to(s, k), None, rough=True)
+            return criterion(model, images, *([] if side is None else [side]))
 
         if len(data[0]) == 1:
             return of_stack(jax.tree.map(lambda leaf: leaf[0], data)).astype(s.dtype)
