@@ -226,13 +226,16 @@ def weighted_kpca(x, k, tolerance=1e-6):
 
 def rwkpca(x, k):
     """Returns the training features, the weights and the weighted variance kept."""
-    kernel, weights, previous = gaussian_kernel(x), np.ones(len(x), x.dtype), np.inf
-    while abs(weights - previous).max() >= 1e-4:
+    kernel, weights = gaussian_kernel(x), np.ones(len(x), x.dtype)
+    for step in range(100):
         g = weights / weights.sum()
         distances = np.sqrt(np.diag(kernel) - 2 * kernel @ g + g @ kernel @ g)
         excess = distances - np.median(distances)
         t = np.maximum(excess, 0) / (3 * 1.4826 * np.median(abs(excess)))
         previous, weights = weights, np.where(t < 1, (1 - t**2) ** 2, 0)
+        if abs(weights - previous).max() < 1e-4:
+            break
+        weights = weights if step < 8 else (weights + previous) / 2
     g = weights / weights.sum()
     centred = kernel - (kernel @ g)[:, None] - kernel @ g + g @ kernel @ g
     roots = np.sqrt(g)[:, None]

@@ -7,6 +7,7 @@ from sklearn.decomposition import PCA, KernelPCA
 from sklearn.metrics.pairwise import rbf_kernel
 
 import rjax
+from experiments.benchmark.inputs import inputs
 from rjax.core.compilation import compiled
 from rjax.core.linalg import pairwise
 from tests import reference
@@ -239,3 +240,19 @@ def test_scatter_matrices_give_way_where_they_would_cancel(outlier):
 def test_inner_products_in_blocks():
     rows = np.random.default_rng(0).standard_normal((515, 2100), np.float32)
     np.testing.assert_allclose(compiled(pairwise)(rows), rows @ rows.T, atol=2e-2)
+
+
+@pytest.fixture(scope="module")
+def strips():
+    return inputs(None)["strips"]().noisy.reshape(700, -1)
+
+
+def test_robust_kernel_weights_do_not_cycle(strips):
+    model = rjax.rwkpca(strips, 12)
+    assert model.info.converged
+    np.testing.assert_allclose(model.info.weights, reference.rwkpca(strips, 12)[1], atol=1e-3)
+
+
+def test_axes_are_tracked_through_a_steep_spectrum(strips):
+    exact = reference.weighted_kpca(strips.astype(float), 12)[1][-1]
+    assert rjax.weighted_kpca(strips, 12).info.objective == close_to(exact, rel=1e-3)

@@ -130,9 +130,18 @@ def track_axes(rows: Array, k: int, values: Array, axes: Array) -> tuple[Array, 
     if len(values) == k:
         return afresh()
     apply = partial(scattered, rows)
-    return lax.cond(
-        is_resolved(values[:k]), lambda: improve(apply, axes, apply(axes), 3)[:2], afresh
+    return lax.switch(
+        jnp.select([values[0] <= 0, is_resolved(values[:k])], [0, 1], 2),
+        [afresh, lambda: improve(apply, axes, apply(axes), 3)[:2], lambda: _refine(rows, axes)],
     )
+
+
+def _refine(rows: Array, axes: Array) -> tuple[Array, Array]:
+    """Two steps of subspace iteration, which never square the rows and so keep small values."""
+    for _ in range(2):
+        left = jnp.linalg.qr(rows @ axes)[0]
+        axes, singular, _ = jnp.linalg.svd(combine(rows, left), full_matrices=False)
+    return singular**2, axes
 
 
 def is_resolved(values: Array) -> Array:

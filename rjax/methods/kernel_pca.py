@@ -14,6 +14,8 @@ from rjax.core.models import Info, KernelModel
 from rjax.core.numerics import average, divide, matvec, median, root
 from rjax.solvers.kernel_space import KernelOptions, KernelSpace, check_kernel
 
+_WHOLE_STEPS = 8  # later ones are halved, or the weights can swing between two states for ever
+
 
 @method(nested=True, takes="vectors")
 @passes_on(check_kernel)
@@ -66,16 +68,20 @@ def _fit_robust(
 ) -> KernelModel:
     space = KernelSpace.of(samples, options)
 
-    def step(weights: Array) -> tuple[Array, Array, Array]:
+    def step(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array, Array]:
+        weights, t = state
         distances = root(_squared_distances_from_mean(space, weights) - space.rounding)
         middle = median(distances)
         cutoff = 3 * 1.4826 * median(abs(distances - middle))
         excess = jnp.clip(divide(distances - middle, cutoff), 0, 1)
         tied = cutoff <= space.rounding  # half are equally far, so there is no spread to judge by
         following = jnp.where(tied, 1, (1 - excess**2) ** 2)
-        return following, middle, tied | (abs(following - weights).max() < tolerance)
+        done = tied | (abs(following - weights).max() < tolerance)
+        following = jnp.where(done | (t < _WHOLE_STEPS), following, (weights + following) / 2)
+        return (following, t + 1), middle, done
 
-    weights, progress = iterate(step, jnp.ones(len(samples), samples.dtype), steps, record=False)
+    start = (jnp.ones(len(samples), samples.dtype), jnp.int32(0))
+    (weights, _), progress = iterate(step, start, steps, record=False)
     basis, spectrum = _weighted_axes(space, weights, k)
     info = Info(
         progress.converged,
