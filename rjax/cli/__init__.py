@@ -30,7 +30,7 @@ def main() -> None:
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # or its idle threads starve XLA's
     warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
-    # Collecting garbage while JAX is imported, and again at exit, takes a fifth of a short command.
+    # Collecting garbage while JAX is imported, and again at exit, only delays a short command.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     rjax()
