@@ -73,7 +73,7 @@ def _mat(path: Path) -> dict[str, np.ndarray]:
     import scipy.sparse
 
     try:
-        variables = scipy.io.loadmat(path, simplify_cells=True)
+        variables = scipy.io.loadmat(path, simplify_cells=True, spmatrix=False)
     except NotImplementedError:
         raise ValueError("it is a v7.3 file; in MATLAB, save it again with -v7") from None
     except scipy.io.matlab.MatReadError as error:

@@ -30,7 +30,7 @@ class Picture(NamedTuple):
             if len(image.getbands()) > 1 and ";16" in str(image.tile) and kind in ("PNG", "TIFF"):
                 import imagecodecs  # Pillow keeps only 8 bits of each colour
 
-                return cls(imagecodecs.imread(content, codec=kind.lower()), kind, profile)
+                return cls(imagecodecs.imread(content, kind.lower()), kind, profile)
             ImageOps.exif_transpose(image, in_place=True)
             deep = image.mode.startswith("I;16") or (image.mode == "I" and kind == "PPM")
             mode, profile = image.mode, None if image.mode == "CMYK" else profile
@@ -91,6 +91,6 @@ class Picture(NamedTuple):
             if pixels.ndim == 3 and pixels.dtype == np.uint16:
                 import imagecodecs
 
-                imagecodecs.imwrite(temporary, pixels, codec=kind.lower())
+                imagecodecs.imwrite(temporary, pixels, kind.lower())
             else:
                 Image.fromarray(pixels).save(temporary, kind, icc_profile=self.profile)
