@@ -179,7 +179,7 @@ def test_bad_options_are_named(options, message):
 @pytest.mark.parametrize("s", [1.0, *(pytest.param(s, marks=pytest.mark.slow) for s in (0.0, 2.0))])
 def test_faces_reach_the_objective_of_numpy(request, faces, fraction, s):
     # On occluded Yale, rounding decides between local optima that lie over 0.1% apart.
-    share = 0.998 if faces == "yale" and fraction else 0.999
+    share = 0.998 if faces == "yale" and fraction and s != 1 else 0.999
     clean = request.getfixturevalue(faces).data
     images = np.asarray(rjax.noise.occlude(jax.random.key(0), clean, fraction, 40)[0])
     model = rjax.gc2dpca(images, 50, s)
