@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from rjax.core.errors import InputError
 from rjax.io.dataset import Dataset
 from rjax.io.files import PathLike
 from rjax.io.loading import load_data
@@ -83,7 +84,7 @@ def fetch(name: str, *, cache: PathLike | None = None, mirror: str | None = None
     import pooch
 
     if name not in SOURCES:
-        raise ValueError(f"name must be one of {', '.join(SOURCES)}, not {name!r}")
+        raise InputError(f"name must be one of {', '.join(SOURCES)}, not {name!r}")
     source = SOURCES[name]
     store = pooch.create(
         cache or pooch.os_cache("rjax"), mirror or source.address, registry=source.files
@@ -115,7 +116,7 @@ def views(classes: int = 12, each: int = 12, size: int = 48, seed: int = 0) -> D
         ("flower", 310, 130),
     ]
     if not 1 <= classes <= len(places) or min(each, size) < 1:
-        raise ValueError(f"classes must be from 1 to {len(places)}, and each and size positive")
+        raise InputError(f"classes must be from 1 to {len(places)}, and each and size positive")
     photos = {
         name: Image.fromarray(load_sample_image(f"{name}.jpg")).convert("F")
         for name in ("china", "flower")

@@ -8,7 +8,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.compilation import compiled
+from rjax.core.errors import InputError
+from rjax.core.jit import compiled
 from rjax.core.models import Model
 from rjax.core.numerics import average, centre, magnitude, sample_norms
 from rjax.core.projection import reconstruct, transform
@@ -37,7 +38,7 @@ def correlation(reference: Model | ArrayLike, model: Model | ArrayLike) -> Array
     """Z = |V_trueᵀ V| (eq. 21), for two models or two bases."""
     first, second = (checks.floats(getattr(m, "basis", m), "basis") for m in (reference, model))
     if first.ndim != 2 or second.ndim != 2 or len(first) != len(second):
-        raise ValueError(f"the bases must be equally tall, not {first.shape} and {second.shape}")
+        raise InputError(f"the bases must be equally tall, not {first.shape} and {second.shape}")
     return abs(jnp.matmul(first.T, second, precision="highest"))
 
 
@@ -61,7 +62,7 @@ def nearest(train: ArrayLike, test: ArrayLike) -> Array:
     """For each test sample, the index of the nearest training sample."""
     train, test = checks.table(train, "train"), checks.table(test, "test")
     if train.shape[1] != test.shape[1]:
-        raise ValueError(f"train has {train.shape[1]} features, but test has {test.shape[1]}")
+        raise InputError(f"train has {train.shape[1]} features, but test has {test.shape[1]}")
     return _nearest(train, test)
 
 

@@ -14,7 +14,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.compilation import compiled
+from rjax.core.errors import InputError
+from rjax.core.jit import compiled
 from rjax.core.numerics import per_sample
 
 __all__ = ["add_dummies", "dead_lines", "occlude", "paste", "replace", "salt_and_pepper"]
@@ -62,7 +63,7 @@ def paste(
     images = _stack(images)
     source = images if source is None else _stack(source).astype(images.dtype)
     if source.shape[1:] != images.shape[1:]:
-        raise ValueError(f"source must hold images of {images.shape[1:]}, not {source.shape[1:]}")
+        raise InputError(f"source must hold images of {images.shape[1:]}, not {source.shape[1:]}")
     choose, place, cut = jax.random.split(key, 3)
     patches = _patches(place, **_patch_options(images, size, shape))
     cover = _pieces(cut, source, n=len(images))
@@ -124,7 +125,7 @@ def replace(
     if per_class is None and labels is None:
         chosen = _choose(choose, images, fraction)
     elif labels is None:
-        raise ValueError("per_class needs labels")
+        raise InputError("per_class needs labels")
     else:
         (classes,) = checks.classes(labels=(labels, len(images)))
         if per_class is None:
@@ -166,7 +167,7 @@ def ranks_in_class(key: Array, classes: Array) -> Array:
 def _stack(images: ArrayLike) -> Array:
     images = checks.floats(images, "images")
     if images.ndim not in (3, 4):
-        raise ValueError(f"images must have shape (n, h, w) or (n, h, w, c), not {images.shape}")
+        raise InputError(f"images must have shape (n, h, w) or (n, h, w, c), not {images.shape}")
     return images
 
 
@@ -185,7 +186,7 @@ def _ends(value_range: Range, images: Array) -> Array | None:
         return None
     ends = checks.array(value_range, "value_range", images.dtype, (2,))
     if not checks.is_traced(ends) and ends[0] > ends[1]:
-        raise ValueError(f"value_range must be (low, high), not {value_range}")
+        raise InputError(f"value_range must be (low, high), not {value_range}")
     return ends
 
 

@@ -17,13 +17,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from rjax import metrics
+from rjax.core.errors import InputError
 from rjax.core.models import ImageModel, Model, VectorModel
 from rjax.core.projection import reconstruct
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rjax.studies.explorer import Exploration
+    from rjax.explorer.search import Exploration
 
 __all__ = ["basis", "correlations", "curves", "grid", "landscape", "reconstructions", "suspects"]
 
@@ -51,7 +52,7 @@ def curves(table: "pd.DataFrame", metric: str = "accuracy", x: str = "k") -> Fig
 
     for name in (metric, x):
         if name not in table:
-            raise ValueError(f"the table has no column {name!r}")
+            raise InputError(f"the table has no column {name!r}")
     table = table.assign(method=label(table, without=[x]))
     by = [column for column in ("noise", "k") if column in table and column != x]
     panels = list(table.groupby(by, sort=False)) if by else [((), table)]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rjax.core.errors import InputError
+
 __all__ = ["label", "paired_tests", "summarise", "to_csv", "to_latex", "to_markdown", "wide"]
 
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
@@ -73,7 +75,7 @@ def paired_tests(table: pd.DataFrame, against: str, metric: str = "accuracy") ->
 
     rows, conditions = _labelled(table, metric), _conditions(table)
     if against not in set(rows.method):
-        raise ValueError(f"against must be one of {list(rows.method.unique())}, not {against!r}")
+        raise InputError(f"against must be one of {list(rows.method.unique())}, not {against!r}")
     pairing = conditions + [c for c in ("seed", "fold") if c in table]
     pairs = rows[rows.method != against].merge(
         rows[rows.method == against], on=pairing, suffixes=("", "_0")
@@ -134,7 +136,7 @@ def to_csv(frame: pd.DataFrame, header: bool = True) -> str:
 
 def _labelled(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     if metric not in table or table[metric].dtype.kind not in "biuf":
-        raise ValueError(f"metric must be a numeric column of the table, not {metric!r}")
+        raise InputError(f"metric must be a numeric column of the table, not {metric!r}")
     return table.assign(method=label(table))
 
 

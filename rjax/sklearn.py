@@ -18,9 +18,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from rjax import stream
 from rjax.core import checks, projection
 from rjax.core.contract import option_defaults, traits
+from rjax.core.errors import InputError
 from rjax.core.models import Model
 from rjax.methods import METHODS
-from rjax.methods.bilateral import two_sided
+from rjax.methods.two_sided import two_sided
 
 _FLOATS = [np.float64, np.float32]
 _FIT_ONLY = ("weights", "extend", "mean")
@@ -50,7 +51,7 @@ class Adapter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         features = check_array(X, dtype=_FLOATS)
         if features.shape[1] != self._n_features_out:
-            raise ValueError(f"X has {features.shape[1]} features, not {self._n_features_out}")
+            raise InputError(f"X has {features.shape[1]} features, not {self._n_features_out}")
         with self._precision(features):
             restored = projection.inverse_transform(
                 self.model_, features.reshape(-1, *self._feature_shape)
@@ -100,7 +101,7 @@ class Adapter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if reset:
             self.sample_shape_ = shape
         elif len(shape) > 1 and len(self.sample_shape_) > 1 and shape != self.sample_shape_:
-            raise ValueError(f"X has samples of shape {shape}, not {self.sample_shape_} as in fit")
+            raise InputError(f"X has samples of shape {shape}, not {self.sample_shape_} as in fit")
         if not hasattr(self, "image_shape"):
             return rows
         image_shape = (
@@ -109,7 +110,7 @@ class Adapter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if np.prod(image_shape) != rows.shape[1] or (
             len(shape) > 1 and shape != tuple(image_shape)
         ):
-            raise ValueError(f"image_shape={image_shape} does not suit samples of shape {shape}")
+            raise InputError(f"image_shape={image_shape} does not suit samples of shape {shape}")
         return rows.reshape(-1, *image_shape)
 
     @staticmethod
@@ -152,7 +153,7 @@ class _Cosine(_Weighted):
         """Take in one more batch of a stream. The refit waits until the model is used."""
         first = "stream_" not in vars(self)
         if isinstance(self.s, str) or (first and "model_" in vars(self)):
-            raise ValueError("partial_fit needs a number for s, and cannot go on from fit")
+            raise InputError("partial_fit needs a number for s, and cannot go on from fit")
         samples = self._samples(X, reset=first)
         with self._precision(samples if first else self.stream_.mean):
             if first:
@@ -183,7 +184,7 @@ class _Cosine(_Weighted):
         self.__dict__.pop("stream_", None)
         self.s_ = self.s
         if isinstance(self.s, str) and self.s == "auto":
-            from rjax.studies.explorer import explore_s
+            from rjax.explorer.search import explore_s
 
             counted = samples[options["weights"] > 0] if "weights" in options else samples
             self.s_ = float(explore_s(counted, k).s)

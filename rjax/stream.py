@@ -15,17 +15,23 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Float, Int
 
 from rjax.core import checks
-from rjax.core.compilation import compiled
+from rjax.core.errors import InputError
+from rjax.core.jit import compiled
 from rjax.core.loop import select
 from rjax.core.models import ImageModel
 from rjax.core.numerics import average, order_statistic
-from rjax.methods.cosine import gc2dpca
+from rjax.core.stored import stored
+from rjax.methods.gc2dpca import gc2dpca
 
 __all__ = ["StreamState", "init", "model", "update"]
 
 _GOLDEN = 2654435769  # 2³² over the golden ratio
 
 
+@stored(
+    "StreamState",
+    "rows positions log_weights priorities threshold mean mass seen rejected key s decay",
+)
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class StreamState:
@@ -67,7 +73,7 @@ def init(
         dtype: The state's precision.
     """
     if np.shape(shape) != (2,):
-        raise ValueError(f"shape must be (h, w), not {shape}")
+        raise InputError(f"shape must be (h, w), not {shape}")
     h, w = (checks.count(side, "shape") for side in shape)
     checks.count(k, "k", most=w, limit="the image width")
     checks.count(capacity, "capacity", least=k, limit="k")
@@ -98,7 +104,7 @@ def update(state: StreamState, batch: ArrayLike) -> StreamState:
     """Take in a batch (n, h, w). Its cost does not depend on how many images came before."""
     batch = checks.floats(batch, "batch")
     if batch.shape[1:] != state.mean.shape:
-        raise ValueError(
+        raise InputError(
             f"batch must have shape (n, h, w) with (h, w) = {state.mean.shape}, not {batch.shape}"
         )
     return _update(state, batch)
@@ -111,7 +117,7 @@ def model(state: StreamState) -> ImageModel:
     are smoothed, which brings the basis nearer to the fit of all rows.
     """
     if not checks.is_traced(state) and state.seen == 0:
-        raise ValueError("the stream has seen no images yet")
+        raise InputError("the stream has seen no images yet")
     rows, weights = _sample(state)
     exact = partial(
         gc2dpca, rows, len(state.s), state.s, weights=weights, mean=jnp.zeros_like(rows[0])

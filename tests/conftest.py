@@ -8,6 +8,10 @@ from hypothesis import settings
 import rjax
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Subprocesses and notebooks find the same cache through the environment.
+CACHE = Path(__file__).parents[1] / ".jax_cache"
+rjax.enable_cache(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE)))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 os.environ.setdefault("MPLBACKEND", "agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

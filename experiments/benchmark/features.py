@@ -13,12 +13,12 @@ from pyrpca import rpca_pcp_ialm
 from sklearn.covariance import EllipticEnvelope
 
 import rjax
+from experiments import reference
 from experiments.benchmark.inputs import Input
 from experiments.benchmark.methods import command, process
 from experiments.benchmark.pools import alone
 from experiments.benchmark.timing import Case
 from rjax.sklearn import GC2DPCA
-from tests import reference
 
 
 def cases(given: Input, scratch: Path) -> Iterator[Case]:

@@ -13,12 +13,12 @@ import numpy as np
 from sklearn.decomposition import PCA, KernelPCA
 
 import rjax
+from experiments import reference
 from experiments.benchmark.inputs import Input
 from experiments.benchmark.pools import alone
 from experiments.benchmark.timing import Call, Case
 from rjax.core.contract import traits
 from rjax.sklearn import ESTIMATORS
-from tests import reference
 
 _GREEDY = {"gc2dpca": 1.0, "pca2d_l1": 0.0, "pca_l1": 0.0}
 _ASCENDING = ("pca2d_l1_nongreedy", "pca_l1_nongreedy", "fnorm_2dpca", "g2dpca", "rwkpca")
@@ -44,7 +44,7 @@ def _interfaces(name: str, data: np.ndarray, k: int, scratch: Path) -> Iterator[
     pair = [data, data[::-1].copy()]
     loop = {"our loop": lambda: list(map(fit, pair))}
     yield Case(name, "vmap", partial(jax.vmap(fit), jnp.stack(pair)), loop)
-    script = "from tests.reference import *; from experiments.benchmark.pools import alone; "
+    script = "from experiments.reference import *; from experiments.benchmark.pools import alone; "
     script += f"alone({name}, np.load({str(path)!r}).reshape{data.shape}, {k})"
     ours = command("fit", path, "-k", k, "--method", name, "--out", scratch / "model.npz")
     yield Case(name, "CLI", ours, {"NumPy script": process("-c", script)})

@@ -131,7 +131,7 @@ def _examine(
     import numpy as np
 
     from rjax.io.loading import float_type
-    from rjax.studies.restoration import reference_size
+    from rjax.restoration.repair import reference_size
 
     data, most = dataset.data, reference_size(dataset.data.shape[1:])
     common.note(f"examining {len(data)} samples")

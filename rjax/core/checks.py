@@ -12,6 +12,8 @@ from jax import Array
 from jax.sharding import AxisType, NamedSharding
 from jax.typing import DTypeLike
 
+from rjax.core.errors import InputError
+
 
 def is_traced(tree: Any) -> bool:
     """Whether any leaf has no value yet, as under `jit`, `vmap` or `grad`."""
@@ -23,9 +25,9 @@ def floats(x: Any, name: str, *, finite: bool = True) -> Array:
     if not isinstance(x, jax.Array):
         x = jnp.asarray(x) if is_traced(x) else _numbers(x, name)
     if jnp.iscomplexobj(x):
-        raise ValueError(f"{name} must hold real numbers, not {x.dtype}")
+        raise InputError(f"{name} must hold real numbers, not {x.dtype}")
     if x.size == 0 or x.ndim == 0:
-        raise ValueError(f"{name} must hold at least one sample, but has shape {x.shape}")
+        raise InputError(f"{name} must hold at least one sample, but has shape {x.shape}")
     floating = jnp.issubdtype(x.dtype, jnp.floating)
     dtype = jnp.promote_types(x.dtype, np.float32) if floating else float
     dtype = jax.dtypes.canonicalize_dtype(dtype)
@@ -45,7 +47,7 @@ def _numbers(x: Any, name: str) -> np.ndarray:
         array = np.asarray(x)
         return array.astype(float) if array.dtype.kind in "OSU" else array
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a dense array of numbers: {error}") from None
+        raise InputError(f"{name} must be a dense array of numbers: {error}") from None
 
 
 def _automatically_sharded(x: Any) -> Any:
@@ -68,7 +70,7 @@ def _require_finite(x: Any, name: str) -> None:
         clean = math.isfinite(values.min()) and math.isfinite(values.max())
         first = None if clean else int(np.isfinite(values).all(axes).argmin())
     if first is not None:
-        raise ValueError(f"{name}: sample {first} holds NaN or infinity (as {x.dtype})")
+        raise InputError(f"{name}: sample {first} holds NaN or infinity (as {x.dtype})")
 
 
 def images(x: Any, k: int) -> Array:
@@ -76,7 +78,7 @@ def images(x: Any, k: int) -> Array:
     stack = floats(x, "images")
     if stack.ndim != 3:
         hint = "average the colour channels" if stack.ndim > 3 else "one image is images[None]"
-        raise ValueError(f"images must have shape (n, h, w), not {stack.shape}: {hint}")
+        raise InputError(f"images must have shape (n, h, w), not {stack.shape}: {hint}")
     count(k, "k", most=stack.shape[2], limit="the image width")
     return stack
 
@@ -85,7 +87,7 @@ def table(x: Any, name: str = "data") -> Array:
     """Samples in rows; images are flattened."""
     samples = floats(x, name)
     if samples.ndim < 2:
-        raise ValueError(f"{name} must have shape (n, features) or (n, h, w), not {samples.shape}")
+        raise InputError(f"{name} must have shape (n, features) or (n, h, w), not {samples.shape}")
     return samples.reshape(len(samples), -1)
 
 
@@ -106,7 +108,7 @@ def count(value: Any, name: str, *, least: int = 1, most: float = math.inf, limi
     if not whole or not least <= value <= most:
         allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         reason = f" ({limit})" if limit else ""
-        raise ValueError(f"{name} must be a whole number {allowed}{reason}, not {value!r}")
+        raise InputError(f"{name} must be a whole number {allowed}{reason}, not {value!r}")
     return int(value)
 
 
@@ -125,14 +127,14 @@ def number(
     array = jnp.asarray(value) if traced else _numbers(value, name)
     if array.shape not in ((), shape):
         allowed = f"one number or have shape {shape}" if shape else "one number"
-        raise ValueError(f"{name} must be {allowed}, but has shape {array.shape}")
+        raise InputError(f"{name} must be {allowed}, but has shape {array.shape}")
     if traced:
         return jnp.broadcast_to(array.astype(dtype), shape)
     valid = np.isfinite(array) & (array > 0 if positive else array >= least) & (array <= most)
     if not valid.all():
         lower = " and above 0" if positive else f" and at least {least}" * (least > -math.inf)
         upper = f" and at most {most}" * (most < math.inf)
-        raise ValueError(f"{name} must be finite{lower}{upper}, not {array[~valid][0]}")
+        raise InputError(f"{name} must be finite{lower}{upper}, not {array[~valid][0]}")
     return cast(Array, np.full(shape, array, dtype))
 
 
@@ -140,7 +142,7 @@ def array(value: Any, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> Ar
     """A finite array of exactly this shape."""
     values = floats(value, name)
     if values.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, not {values.shape}")
+        raise InputError(f"{name} must have shape {shape}, not {values.shape}")
     return values.astype(dtype)
 
 
@@ -152,14 +154,14 @@ def weights(value: Any, samples: Array) -> Array | None:
         return _automatically_sharded(value).astype(samples.dtype)
     array = number(value, "weights", samples.dtype, shape=samples.shape[:1])
     if not is_traced(array) and not array.any():
-        raise ValueError("weights must not all be zero")
+        raise InputError("weights must not all be zero")
     return array
 
 
 def choice(value: Any, name: str, allowed: Collection[str]) -> str:
     """One of a few names."""
     if not isinstance(value, str) or value not in allowed:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
     return value
 
 
@@ -174,7 +176,7 @@ def mask(value: Any, name: str, shape: tuple[int, ...]) -> Array:
     flags = value if isinstance(value, jax.Array) else np.asarray(value)
     if flags.dtype != bool or flags.shape != shape:
         found = f"{flags.dtype} of shape {flags.shape}"
-        raise ValueError(f"{name} must be booleans of shape {shape}, not {found}")
+        raise InputError(f"{name} must be booleans of shape {shape}, not {found}")
     return cast(Array, flags)
 
 
@@ -184,7 +186,7 @@ def classes(**labelled: tuple[Any, int]) -> list[Array]:
     arrays = [(jnp if traced else np).asarray(labels) for labels, _ in labelled.values()]
     for (name, (_, n)), labels in zip(labelled.items(), arrays, strict=True):
         if labels.shape != (n,):
-            raise ValueError(f"{name} must hold one label for each of {n} samples: {labels.shape}")
+            raise InputError(f"{name} must hold one label for each of {n} samples: {labels.shape}")
     if traced:
         return arrays
     codes = np.unique(np.concatenate(arrays), return_inverse=True)[1].astype(np.int32)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rjax.core.checks import is_traced
-from rjax.core.compilation import Function, memberwise
+from rjax.core.jit import Function, memberwise
 from rjax.core.threads import sparing_threads
 
 

@@ -7,9 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from rjax.core.stored import stored
+
 KERNELS = ("gaussian", "polynomial", "linear", "precomputed")
 
 
+@stored("Kernel", "points origin scale gamma coef0 name degree")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Kernel:

@@ -10,8 +10,10 @@ from jaxtyping import Bool, Float
 
 from rjax.core.kernels import Kernel
 from rjax.core.loop import Progress
+from rjax.core.stored import stored
 
 
+@stored("Info", "converged iterations objective rank history weights log_objective finite nested")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Info:
@@ -64,6 +66,7 @@ class Info:
         return self.weights.sum(-1) ** 2 / jnp.sum(self.weights**2, -1)
 
 
+@stored("ImageModel", "basis mean info recovery")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ImageModel:
@@ -78,6 +81,7 @@ class ImageModel:
     recovery: Float[Array, "w k"] | None = None
 
 
+@stored("VectorModel", "basis mean info recovery columns")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class VectorModel:
@@ -90,6 +94,7 @@ class VectorModel:
     mean: Float[Array, " m"]
     info: Info | None = None
     recovery: Float[Array, "m k"] | None = None
+    columns: tuple[str, ...] | None = jax.tree.static(default=None)
 
     @property
     def selected(self) -> Bool[Array, " m"]:
@@ -98,6 +103,7 @@ class VectorModel:
         return lengths > 1e-3 * lengths.max(-1, keepdims=True)
 
 
+@stored("TwoSidedModel", "left right info")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class TwoSidedModel:
@@ -113,6 +119,7 @@ class TwoSidedModel:
         return self.right.mean
 
 
+@stored("KernelModel", "basis column_mean kernel mean info recovery columns")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class KernelModel:
@@ -127,6 +134,7 @@ class KernelModel:
     mean: Float[Array, " m"] | None
     info: Info | None = None
     recovery: Float[Array, "m k"] | None = None
+    columns: tuple[str, ...] | None = jax.tree.static(default=None)
 
 
 Model = ImageModel | VectorModel | TwoSidedModel | KernelModel

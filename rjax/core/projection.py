@@ -9,7 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.compilation import compiled
+from rjax.core.errors import InputError
+from rjax.core.jit import compiled
 from rjax.core.models import ImageModel, KernelModel, Model, TwoSidedModel, VectorModel
 
 Nested = TypeVar("Nested", ImageModel, VectorModel, KernelModel)
@@ -25,7 +26,7 @@ def inverse_transform(model: Model, features: ArrayLike) -> Array:
     features = checks.floats(features, "features")
     expected = feature_shape(model)
     if features.shape[-len(expected) :] != expected:
-        raise ValueError(f"features must end in shape {expected}, but have shape {features.shape}")
+        raise InputError(f"features must end in shape {expected}, but have shape {features.shape}")
     return _restore(model, features)
 
 
@@ -45,7 +46,7 @@ def reconstruct(model: Model, x: ArrayLike) -> Array:
 def truncate(model: Nested, k: int) -> Nested:
     """The first `k` components of a nested model, or of a batch of them."""
     if isinstance(model, TwoSidedModel) or (model.info is not None and not model.info.nested):
-        raise ValueError("this method finds its components together: fit it again with the new k")
+        raise InputError("this method finds its components together: fit it again with the new k")
     checks.count(k, "k", most=model.basis.shape[-1], limit="the model's components")
     info = model.info and replace(
         model.info,
@@ -67,17 +68,17 @@ def _samples(model: Model, x: ArrayLike) -> Array:
     if not isinstance(model, Model):
         raise TypeError(f"model must be what a fit returns, not {type(model).__name__}")
     if (model.right if isinstance(model, TwoSidedModel) else model).basis.ndim != 2:
-        raise ValueError("this is a batch of models: apply it with jax.vmap")
+        raise InputError("this is a batch of models: apply it with jax.vmap")
     x = checks.floats(x, "x")
     if isinstance(model, ImageModel | TwoSidedModel):
         if x.shape[-2:] != model.mean.shape:
-            raise ValueError(f"the model takes images of shape {model.mean.shape}, not {x.shape}")
+            raise InputError(f"the model takes images of shape {model.mean.shape}, not {x.shape}")
         return x
     size = len(model.basis) if model.mean is None else model.mean.size
     if math.prod(x.shape[1:]) == size:
         return x.reshape(len(x), size)
     if x.shape != (size,):
-        raise ValueError(f"the model takes samples of {size} values, but x has shape {x.shape}")
+        raise InputError(f"the model takes samples of {size} values, but x has shape {x.shape}")
     return x
 
 
@@ -102,7 +103,7 @@ def _restore(model: Model, features: Array) -> Array:
     if isinstance(model, TwoSidedModel):
         return _restore(model.right, jnp.einsum("hj,...jk->...hk", _way_back(model.left), features))
     if model.mean is None:
-        raise ValueError("a precomputed kernel has no pre-image: the samples were never seen")
+        raise InputError("a precomputed kernel has no pre-image: the samples were never seen")
     deviations = features @ _way_back(model).T
     mean = model.mean if isinstance(model, ImageModel) else model.mean.ravel()
     return deviations + _offset(mean, deviations)

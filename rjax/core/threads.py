@@ -12,7 +12,7 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from rjax.core.checks import is_traced
-from rjax.core.compilation import Function
+from rjax.core.jit import Function
 
 _MOST_SAMPLES = 1500  # with more, a factorisation can be large enough to repay its threads
 _LEAST_VALUES = 2**18  # with fewer, XLA keeps to one core anyway

@@ -6,52 +6,36 @@ The entry `rjax` is JSON: the format version and a tree of types, whose leaves n
 import json
 import zipfile
 import zlib
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from rjax.core.kernels import Kernel
-from rjax.core.models import ImageModel, Info, KernelModel, TwoSidedModel, VectorModel
+# Importing a type registers its tags.
+import rjax.restoration.repair
+import rjax.stream  # noqa: F401
+from rjax.core.stored import BY_TAG
 from rjax.io.files import PathLike, replacing
-from rjax.solvers.damage_field import Habits
-from rjax.solvers.kriging import Kriging
-from rjax.stream import StreamState
-from rjax.studies.damage import Reference
 
-FORMAT_VERSION = 1
-_TYPES = {
-    kind.__name__: kind
-    for kind in (
-        ImageModel,
-        VectorModel,
-        TwoSidedModel,
-        KernelModel,
-        Kernel,
-        Info,
-        Reference,
-        Kriging,
-        Habits,
-        StreamState,
-    )
-}
+FORMAT_VERSION = 2
 
 
 def save_model(path: PathLike, model: Any) -> None:
     """Write a model, a repair reference or a stream state to exactly `path`, atomically."""
-    if type(model) not in _TYPES.values():
+    tags = {stored.build: tag for tag, stored in BY_TAG.items()}
+    if type(model) not in tags:
         raise TypeError(f"save_model takes a path and then a model, not {type(model).__name__}")
     arrays: dict[str, Any] = {}
 
     def describe(value: Any, name: str) -> Any:
-        if type(value) in _TYPES.values():
+        if kind := tags.get(type(value)):
             parts = {
-                f.name: describe(getattr(value, f.name), f"{name}.{f.name}") for f in fields(value)
+                tag: describe(getattr(value, field), f"{name}.{tag}")
+                for tag, field in BY_TAG[kind].fields.items()
             }
-            return {"type": type(value).__name__, "fields": parts}
-        if value is None or type(value) in (bool, int, float, str):
+            return {"type": kind, "fields": parts}
+        if value is None or type(value) in (bool, int, float, str, tuple):
             return value
         arrays[name[1:]] = np.asarray(value)
         return {"array": name[1:]}
@@ -66,14 +50,14 @@ def load_model(path: PathLike) -> Any:
 
     def build(entry: Any) -> Any:
         if not isinstance(entry, dict):
-            return entry
+            return tuple(entry) if isinstance(entry, list) else entry
         if "array" in entry:
             array = arrays[entry["array"]]
             held = jax.dtypes.canonicalize_dtype(array.dtype) == array.dtype
             return jax.device_put(array) if held else array
-        return _TYPES[entry["type"]](
-            **{name: build(part) for name, part in entry["fields"].items()}
-        )
+        stored = BY_TAG[entry["type"]]
+        parts = {stored.fields[tag]: build(part) for tag, part in entry["fields"].items()}
+        return stored.build(**parts)
 
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:

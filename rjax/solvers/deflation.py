@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from rjax.core.loop import Progress
 from rjax.core.numerics import divide, epsilon, generic, matvec, root, unit
-from rjax.solvers.rows import Rows, in_blocks
-from rjax.solvers.signflip import Problem, Solution
+from rjax.solvers.row_blocks import Rows, in_blocks
+from rjax.solvers.sign_flip import Problem, Solution
 
 _GRAM_LIFETIME = 10  # components that take their starts from one Gram matrix
 _GRAM_ROWS = 100  # rows per column that are enough for one

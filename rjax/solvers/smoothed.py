@@ -15,7 +15,7 @@ from jax.scipy.sparse.linalg import cg
 from rjax.core.loop import iterate
 from rjax.core.numerics import divide, epsilon, magnitude, matvec, norm, unit
 from rjax.solvers.deflation import Remainder, Sample
-from rjax.solvers.signflip import Problem, Solution
+from rjax.solvers.sign_flip import Problem, Solution
 
 _MOMENTUM = 0.9
 _SMOOTHING = 0.4  # for the derivative of an exact fit

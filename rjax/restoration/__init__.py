@@ -1,0 +1,1 @@
+"""Finding damage in images and tables, and repairing it."""

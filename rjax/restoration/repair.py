@@ -1,0 +1,152 @@
+"""Finding corrupted samples, and repairing images."""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
+
+from rjax.core import checks
+from rjax.core.errors import InputError
+from rjax.restoration import inference
+from rjax.restoration.inference import Assessment, Reference
+from rjax.restoration.tables import score_rows
+
+_GLANCED = 200  # images are enough to estimate a mean error
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Outliers:
+    """A `score` per sample, `flagged` where it passes 1, and each image less its prediction."""
+
+    score: Float[Array, " n"]
+    flagged: Bool[Array, " n"]
+    residual: Float[Array, "n h w *c"] | None
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Repair:
+    """The `images` with the pixels under `mask` refilled, and all others exactly as they were.
+
+    `flagged` images were found damaged. `lost` ones are beyond repair, and are left untouched.
+    """
+
+    images: Float[Array, "n h w *c"]
+    mask: Bool[Array, "n h w"]
+    flagged: Bool[Array, " n"]
+    lost: Bool[Array, " n"]
+
+
+def fit_repair(images: ArrayLike, *, mask: ArrayLike | None = None) -> Reference:
+    """Learn what sound images look like from aligned ones, of which many may be damaged.
+
+    A large set is sampled evenly: see `reference_size`. `mask` is as in `repair`.
+    """
+    planes, known = _planes(images, mask)
+    return _learn(planes, known)[0]
+
+
+def outliers(data: ArrayLike, *, model: Reference | None = None) -> Outliers:
+    """Score aligned images (n, h, w[, c]), or the rows of a table, and flag the corrupted ones.
+
+    Images are judged against each other, or against a `model` from `fit_repair`.
+    """
+    if model is None and np.ndim(data) == 2:
+        table = checks.table(data)
+        checks.count(len(table), "the number of rows", least=5)
+        score = score_rows(table)
+        return Outliers(score, score > 1, None)
+    planes, _ = _planes(data, None)
+    reference, found = _assess(planes, None, model)
+    residual = planes - (reference.low + reference.span * found.expected)
+    return Outliers(found.score, found.score > 1, _interleaved(residual, np.ndim(data)))
+
+
+def repair(
+    images: ArrayLike, *, mask: ArrayLike | None = None, model: Reference | None = None
+) -> Repair:
+    """Find the damaged pixels of aligned images, and refill them from the other images.
+
+    Args:
+        images: (n, h, w), or (n, h, w, c) in colour.
+        mask: The pixels to refill, (n, h, w) or (h, w), if they are known. They may hold NaN.
+        model: A reference from `fit_repair` to go by, in place of the other images.
+    """
+    planes, known = _planes(images, mask)
+    reference, found = _assess(planes, known, model)
+    filled, changed = inference.refill(reference, planes, found)
+    return Repair(
+        _interleaved(filled, np.ndim(images)),
+        changed[:, 0],
+        found.damaged.any((1, 2, 3)) | (found.score > 1),
+        found.lost,
+    )
+
+
+def look_clean(images: Array) -> Array:
+    """Marks grey images that show no gross damage at a first glance, in an even sample of them.
+
+    The best tenth of the sample is always marked.
+    """
+    step = -(-len(images) // min(reference_size(images.shape[1:]), _GLANCED))
+    _, found = inference.learn(images[::step, None], None, sweeps=2)
+    clean = ~found.damaged.any((1, 2, 3)) | (found.score <= jnp.quantile(found.score, 0.1))
+    return jnp.zeros(len(images), bool).at[::step].set(clean)
+
+
+def reference_size(shape: tuple[int, ...]) -> int:
+    """The most images of this shape in a reference: 2,000, or 2²⁶ values, but at least 8."""
+    return min(max(2**26 // math.prod(shape), 8), 2000)
+
+
+def _learn(planes: Array, known: Array | None) -> tuple[Reference, Assessment]:
+    checks.count(len(planes), "the number of images", least=3, limit="each is judged by the others")
+    step = -(-len(planes) // reference_size(planes.shape[1:]))
+    return inference.learn(planes[::step], None if known is None else known[::step])
+
+
+def _assess(
+    planes: Array, known: Array | None, model: Reference | None
+) -> tuple[Reference, Assessment]:
+    if model is None:
+        model, found = _learn(planes, known)
+        if len(found.score) == len(planes):
+            return model, found
+    if not isinstance(model, Reference):
+        raise TypeError(f"model must be a reference from fit_repair, not {type(model).__name__}")
+    if planes.shape[1:] != (expected := model.habits.residual.shape):
+        raise InputError(
+            f"the reference is for images of (channels, h, w) = {expected}, not {planes.shape[1:]}"
+        )
+    return model, inference.assess(
+        jax.tree.map(lambda leaf: leaf.astype(planes.dtype), model), planes, known
+    )
+
+
+def _planes(images: ArrayLike, mask: ArrayLike | None) -> tuple[Array, Array | None]:
+    """Images as (n, channels, h, w), and the mask as (n, 1, h, w)."""
+    stack = checks.floats(images, "images", finite=mask is None)
+    if stack.ndim not in (3, 4) or (stack.ndim == 4 and stack.shape[3] > 16):
+        raise InputError(
+            f"images must have shape (n, h, w) or (n, h, w, channels), not {stack.shape}"
+        )
+    planes = stack[:, None] if stack.ndim == 3 else stack.transpose(0, 3, 1, 2)
+    if mask is None:
+        return planes, None
+    known = checks.mask(mask, "mask", stack.shape[1:3] if np.ndim(mask) == 2 else stack.shape[:3])
+    xp = jnp if checks.is_traced((stack, known)) else np
+    known = xp.broadcast_to(known, stack.shape[:3])[:, None]
+    if xp is np and known.all():
+        raise InputError("mask covers every pixel, so there is nothing to repair from")
+    checks.floats(xp.where(known, 0, planes), "images, outside the mask")
+    return planes, known
+
+
+def _interleaved(planes: Array, ndim: int) -> Array:
+    return planes[:, 0] if ndim == 3 else planes.transpose(0, 2, 3, 1)

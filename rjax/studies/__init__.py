@@ -1,1 +1,0 @@
-"""Pure computations built on the methods: sweeps, the S explorer, outliers and repair."""

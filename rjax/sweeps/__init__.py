@@ -1,0 +1,1 @@
+"""Comparisons of methods on shared splits and noise."""
