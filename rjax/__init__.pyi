@@ -18,7 +18,11 @@ from .core.projection import reconstruct as reconstruct
 from .core.projection import transform as transform
 from .core.projection import truncate as truncate
 from .core.sharding import shard as shard
+from .diagnostics import Distances as Distances
+from .diagnostics import distances as distances
+from .diagnostics import explained_variance as explained_variance
 from .explorer.search import Exploration as Exploration
+from .explorer.search import explore as explore
 from .explorer.search import explore_s as explore_s
 from .io.dataset import Dataset as Dataset
 from .io.loading import load_data as load_data
@@ -32,6 +36,7 @@ from .methods.gc2dpca import pca_l1 as pca_l1
 from .methods.jspca import jspca as jspca
 from .methods.kpca import kpca as kpca
 from .methods.kpca import rwkpca as rwkpca
+from .methods.losses import from_loss as from_loss
 from .methods.nongreedy import angle_2dpca as angle_2dpca
 from .methods.nongreedy import fnorm_2dpca as fnorm_2dpca
 from .methods.nongreedy import pca2d_l1_nongreedy as pca2d_l1_nongreedy
@@ -40,6 +45,9 @@ from .methods.omrpca import omf_2dpca as omf_2dpca
 from .methods.omrpca import omrpca as omrpca
 from .methods.pca import pca as pca
 from .methods.pca import pca2d as pca2d
+from .methods.pcp import Decomposition as Decomposition
+from .methods.pcp import pcp as pcp
+from .methods.robpca import robpca as robpca
 from .methods.spca import spca as spca
 from .methods.spl_omspca import spl_omspca as spl_omspca
 from .methods.two_sided import two_sided as two_sided

@@ -11,7 +11,7 @@ from rjax.core import checks
 from rjax.core.errors import InputError
 from rjax.core.jit import compiled
 from rjax.core.models import Model
-from rjax.core.numerics import average, centre, magnitude, sample_norms
+from rjax.core.numerics import average, centre, power_of_two_scale, sample_norms
 from rjax.core.projection import reconstruct, transform
 
 __all__ = ["accuracy", "arce", "correlation", "errors", "nearest"]
@@ -68,7 +68,7 @@ def nearest(train: ArrayLike, test: ArrayLike) -> Array:
 
 @compiled
 def _distances(x: Array, y: Array) -> Array:
-    scale = magnitude(x)
+    scale = power_of_two_scale(x)
     return scale * sample_norms((x - y) / scale)
 
 

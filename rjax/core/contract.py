@@ -71,7 +71,9 @@ def traits(function: Callable[..., Any]) -> Traits:
     return getattr(function, "traits", Traits())
 
 
-def passes_on(recipient: Callable[..., Any], *, but: str = "") -> Callable[[Function], Function]:
+def forwards_options(
+    recipient: Callable[..., Any], *, but: str = ""
+) -> Callable[[Function], Function]:
     """Show, in a function's signature, the options that its `**` argument hands to `recipient`."""
 
     def widen(function: Function) -> Function:

@@ -7,7 +7,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from rjax.core.loop import iterate
-from rjax.core.numerics import epsilon, generic, norm
+from rjax.core.numerics import epsilon, fixed_random, norm
 
 SPARE = 8  # vectors beyond k, which widen the gap that sets the rate
 _DEPTH = 5  # blocks between restarts
@@ -29,7 +29,7 @@ def krylov_eigh(apply: Operator, size: int, k: int, dtype: DTypeLike) -> tuple[A
         allowed = eps**0.6 * jnp.abs(values) + 16 * eps * jnp.abs(values).max()
         return (values, vectors, images), values[0], (errors <= allowed)[:k].all()
 
-    start = jnp.linalg.qr(generic((size, k + SPARE), dtype))[0]
+    start = jnp.linalg.qr(fixed_random((size, k + SPARE), dtype))[0]
     (values, vectors, _), _ = iterate(restart, (start[0], start, apply(start)), 500, record=False)
     return values[:k], vectors[:, :k]
 
@@ -38,7 +38,7 @@ def improve(apply: Operator, vectors: Array, images: Array, depth: int) -> tuple
     """The best eigenvalues, vectors and images within `depth` blocks from orthonormal `vectors`."""
     size, width = vectors.shape
     # Noise at rounding level supplies new directions when the operator has run out of them.
-    noise = epsilon(vectors) / size**0.5 * jnp.asarray(generic((size, width), vectors.dtype))
+    noise = epsilon(vectors) / size**0.5 * jnp.asarray(fixed_random((size, width), vectors.dtype))
 
     def extend(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         space, images = carry

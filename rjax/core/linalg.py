@@ -11,7 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
 from rjax.core.krylov import SPARE, improve, krylov_eigh, suits_krylov
-from rjax.core.numerics import divide, epsilon, root
+from rjax.core.numerics import epsilon, safe_divide, safe_sqrt
 
 # A Gram matrix resolves eigenvalues down to about this many rounding units of its largest.
 _GRAM_RESOLUTION = 1000
@@ -159,9 +159,9 @@ def short_factor(rows: Float[Array, "n m"]) -> Float[Array, "r m"]:
         return rows
     _, axes = jnp.linalg.eigh(gram(rows))
     second = gram(rows @ axes)
-    lengths = root(jnp.diag(second))
-    values, turn = jnp.linalg.eigh(divide(second, jnp.outer(lengths, lengths)))
-    return (root(values)[:, None] * turn.T * lengths[None]) @ axes.T
+    lengths = safe_sqrt(jnp.diag(second))
+    values, turn = jnp.linalg.eigh(safe_divide(second, jnp.outer(lengths, lengths)))
+    return (safe_sqrt(values)[:, None] * turn.T * lengths[None]) @ axes.T
 
 
 def count_rank(values: Array, rounding: Array | float = 0.0) -> Array:

@@ -29,13 +29,13 @@ def matvec(a: Array, b: Array) -> Array:
     )
 
 
-def divide(numerator: ArrayLike, denominator: Array) -> Array:
+def safe_divide(numerator: ArrayLike, denominator: Array) -> Array:
     """The quotient, or zero where the denominator is not positive."""
     valid = denominator > 0
     return jnp.where(valid, numerator / jnp.where(valid, denominator, 1), 0)
 
 
-def root(squares: Array) -> Array:
+def safe_sqrt(squares: Array) -> Array:
     """The square root, with a zero value and gradient where the argument is not positive."""
     empty = squares <= 0
     return jnp.where(empty, 0, jnp.sqrt(jnp.where(empty, 1, squares)))
@@ -43,12 +43,12 @@ def root(squares: Array) -> Array:
 
 def norm(x: Array, axis: int | None = None) -> Array:
     """The Euclidean norm, with a finite gradient at zero."""
-    return root(jnp.sum(x * x, axis))
+    return safe_sqrt(jnp.sum(x * x, axis))
 
 
 def sample_norms(x: Array) -> Array:
     """The Frobenius norm of each sample."""
-    return root(jnp.sum(x * x, tuple(range(1, x.ndim))))
+    return safe_sqrt(jnp.sum(x * x, tuple(range(1, x.ndim))))
 
 
 def unit(x: Array) -> Array:
@@ -67,12 +67,12 @@ def saturating_exp(logs: Array) -> Array:
     return jnp.exp(jnp.minimum(logs, float(np.log(jnp.finfo(logs.dtype).max)) - 1e-3))
 
 
-def generic(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+def fixed_random(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Fixed numbers with no structure that data could share, for starts and broken ties."""
     return np.random.default_rng(0).standard_normal(shape).astype(dtype)
 
 
-def magnitude(x: Array) -> Array:
+def power_of_two_scale(x: Array) -> Array:
     """A power of two near the largest entry: dividing by it is exact and keeps squares finite."""
     largest = lax.stop_gradient(jnp.max(jnp.abs(x)))
     info = jnp.finfo(x.dtype)
@@ -85,7 +85,7 @@ def average(x: Array, weights: Array | None = None) -> Array:
     """The mean sample."""
     if weights is None:
         weights = jnp.ones(len(x), x.dtype)
-    return matvec(divide(weights, weights.sum()), x.reshape(len(x), -1)).reshape(x.shape[1:])
+    return matvec(safe_divide(weights, weights.sum()), x.reshape(len(x), -1)).reshape(x.shape[1:])
 
 
 class Centred(NamedTuple):
@@ -118,7 +118,7 @@ def centre(x: Array, weights: Array | None = None, about: Array | None = None) -
         x = jnp.where(per_sample(weights, x) > 0, x, about[None])
     reach = jnp.maximum(x.max(0) - about, about - x.min(0))
     finite, drift = jnp.isfinite(about).all(), jnp.where(reach > 0, drift, 0)
-    scale = jnp.where(finite, magnitude(reach), 1)
+    scale = jnp.where(finite, power_of_two_scale(reach), 1)
     # XLA repeats cheap steps for each use of their result, but not a division that comes last.
     return Centred(jnp.where(finite, x - about[None] - drift[None], 0) / scale, about, scale)
 

@@ -8,7 +8,7 @@ from rjax import metrics
 from rjax.core.kernels import squared_distances
 from rjax.core.linalg import pairwise
 from rjax.core.models import ImageModel
-from rjax.core.numerics import centre, divide
+from rjax.core.numerics import centre, safe_divide
 from rjax.core.projection import transform
 
 _SHARPNESS = 5.0  # of the neighbour softmax, per typical squared distance to the nearest
@@ -29,7 +29,7 @@ def neighbours(model: ImageModel, images: Array, classes: Array) -> Array:
     others = ~jnp.eye(n, dtype=bool)
     distances = squared_distances(features, features, pairwise(features))
     nearest = jnp.min(distances, 1, where=others, initial=jnp.inf).mean()
-    chances = jax.nn.softmax(-_SHARPNESS * divide(distances, nearest), 1, where=others)
+    chances = jax.nn.softmax(-_SHARPNESS * safe_divide(distances, nearest), 1, where=others)
     right = jnp.sum(chances, 1, where=classes[:, None] == classes[None])
     return -jnp.log((right + 0.01) / 1.01).mean()
 

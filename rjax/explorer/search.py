@@ -16,7 +16,7 @@ from rjax.core.contract import warn
 from rjax.core.errors import InputError
 from rjax.core.jit import compiled
 from rjax.core.models import ImageModel
-from rjax.core.numerics import divide
+from rjax.core.numerics import safe_divide
 from rjax.explorer import criteria
 from rjax.explorer.descent import Paths, bracketing, descend
 from rjax.methods.gc2dpca import gc2dpca, moving
@@ -196,5 +196,5 @@ def _flat_range(visited: Array, values: Array) -> Array:
     """How far chords from the best point stay within the margin; a convex curve lies below."""
     s, best = visited[values.argmin()], values.min()
     margin, rise = _FLAT_RANGE * abs(best), values - best
-    reach = s + (visited - s) * jnp.where(rise <= margin, 1, divide(margin, rise))
+    reach = s + (visited - s) * jnp.where(rise <= margin, 1, safe_divide(margin, rise))
     return jnp.stack([reach.min(), reach.max()])

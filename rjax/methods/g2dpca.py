@@ -11,7 +11,7 @@ from rjax.core.contract import fitter, method
 from rjax.core.linalg import count_rank, orient, principal_axes
 from rjax.core.loop import Progress
 from rjax.core.models import ImageModel, Info
-from rjax.core.numerics import centre, divide, matvec, saturating_exp
+from rjax.core.numerics import centre, matvec, safe_divide, saturating_exp
 from rjax.solvers.ascent import SOLVERS, Solver, ascend
 from rjax.solvers.row_blocks import Rows
 
@@ -48,7 +48,7 @@ def g2dpca(
 
 def _constrained(p: Array, gradient: Array, w: Array) -> Array:
     """The next w, of unit p-norm."""
-    sizes = divide(abs(gradient), abs(gradient).max())  # or the power overflows as p nears 1
+    sizes = safe_divide(abs(gradient), abs(gradient).max())  # or the power overflows as p nears 1
     largest = (jnp.arange(len(w)) == sizes.argmax()).astype(w.dtype)
     sizes = jnp.select(
         [p < 1, p == 1], [abs(w) ** (2 - p) * sizes, largest], sizes ** (1 / (p - 1))
@@ -58,7 +58,7 @@ def _constrained(p: Array, gradient: Array, w: Array) -> Array:
 
 
 def _at_unit_norm(w: Array, p: Array) -> Array:
-    w = divide(w, abs(w).max())
+    w = safe_divide(w, abs(w).max())
     # Rounding can leave the largest entry just off 1, which a huge p would make zero or infinite.
     return w / jnp.maximum(jnp.sum(jnp.minimum(abs(w), 1) ** p), 1) ** (1 / p)
 
@@ -72,7 +72,9 @@ def _fit(
     weighted = data.deviations
     if solver == "fast":  # near its maximum, the objective curves like Σ ‖r‖ˢ⁻² r rᵀ
         squares = jnp.sum(weighted**2, 2, keepdims=True)
-        weighted *= jnp.maximum(divide(squares, squares.mean()), 1) ** jnp.minimum((s - 2) / 4, 0)
+        weighted *= jnp.maximum(safe_divide(squares, squares.mean()), 1) ** jnp.minimum(
+            (s - 2) / 4, 0
+        )
     spectrum, starts = principal_axes(weighted, k)
     rank = count_rank(spectrum, len(images) * data.rounding)
 

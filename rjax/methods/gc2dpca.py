@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.contract import fitter, method, passes_on
+from rjax.core.contract import fitter, forwards_options, method
 from rjax.core.errors import InputError
 from rjax.core.jit import compiled, sparse_jvp
 from rjax.core.linalg import orient, row_span
@@ -83,14 +83,14 @@ def gc2dpca(
 
 
 @method(nested=True)
-@passes_on(gc2dpca, but="s")
+@forwards_options(gc2dpca, but="s")
 def pca2d_l1(images: ArrayLike, k: int, **options: Any) -> ImageModel:
     """Greedy 2DPCA-L1 (Li, Pang and Yuan 2010): `gc2dpca` at S = 0, with its other options."""
     return gc2dpca(images, k, 0.0, **options)
 
 
 @method(nested=True, takes="vectors")
-@passes_on(pca2d_l1)
+@forwards_options(pca2d_l1)
 def pca_l1(data: ArrayLike, k: int, **options: Any) -> VectorModel:
     """PCA-L1 (Kwak 2008): `pca2d_l1` on images of one row, with the same options."""
     if isinstance(earlier := options.get("extend"), VectorModel):

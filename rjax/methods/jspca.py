@@ -17,7 +17,7 @@ from rjax.core.linalg import (
 )
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
-from rjax.core.numerics import centre, divide, norm, typical, unit
+from rjax.core.numerics import centre, norm, safe_divide, typical, unit
 from rjax.solvers.row_sparse import row_lengths, shrink_rows
 
 
@@ -46,7 +46,7 @@ def _fit(samples: Array, sparsity: Array, tolerance: Array, *, k: int, steps: in
     data = centre(samples)
     x = short_factor(data.deviations)
     size = norm(x) / x.shape[1] ** 0.5
-    x = divide(x, size)
+    x = safe_divide(x, size)
     scatter = gram(x) if len(x) == x.shape[1] else None
     floor = 1e-3 * typical(norm(x, 0))
 

@@ -7,18 +7,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.contract import fitter, method, passes_on
+from rjax.core.contract import fitter, forwards_options, method
 from rjax.core.linalg import principal_axes, top_eigen
 from rjax.core.loop import iterate
 from rjax.core.models import Info, KernelModel
-from rjax.core.numerics import average, divide, matvec, median, root
+from rjax.core.numerics import average, matvec, median, safe_divide, safe_sqrt
 from rjax.solvers.kernel_matrix import KernelOptions, KernelSpace, check_kernel
 
 _WHOLE_STEPS = 8  # later ones are halved, or the weights can swing between two states for ever
 
 
 @method(nested=True, takes="vectors")
-@passes_on(check_kernel)
+@forwards_options(check_kernel)
 def kpca(data: ArrayLike, k: int, **kernel: Any) -> KernelModel:
     """Kernel PCA (Schölkopf, Smola and Müller 1998). Components past the rank are zero.
 
@@ -34,7 +34,7 @@ def kpca(data: ArrayLike, k: int, **kernel: Any) -> KernelModel:
 
 
 @method(nested=True, takes="vectors")
-@passes_on(check_kernel)
+@forwards_options(check_kernel)
 def rwkpca(
     data: ArrayLike,
     k: int,
@@ -70,10 +70,10 @@ def _fit_robust(
 
     def step(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array, Array]:
         weights, t = state
-        distances = root(_squared_distances_from_mean(space, weights) - space.rounding)
+        distances = safe_sqrt(_squared_distances_from_mean(space, weights) - space.rounding)
         middle = median(distances)
         cutoff = 3 * 1.4826 * median(abs(distances - middle))
-        excess = jnp.clip(divide(distances - middle, cutoff), 0, 1)
+        excess = jnp.clip(safe_divide(distances - middle, cutoff), 0, 1)
         tied = cutoff <= space.rounding  # half are equally far, so there is no spread to judge by
         following = jnp.where(tied, 1, (1 - excess**2) ** 2)
         done = tied | (abs(following - weights).max() < tolerance)
@@ -106,16 +106,16 @@ def _squared_distances_from_mean(space: KernelSpace, weights: Array) -> Array:
 def _weighted_axes(space: KernelSpace, weights: Array, k: int) -> tuple[Array, Array]:
     """Weighted PCA in feature space: coefficients on centred kernel columns, and variances."""
     shares = weights / weights.sum()
-    roots, column_mean = root(shares)[:, None], average(space.columns, shares)
+    roots, column_mean = safe_sqrt(shares)[:, None], average(space.columns, shares)
     centred = space.columns - column_mean[None]
     if space.whitening is None:
         centred -= matvec(centred, shares)[:, None]
         variances, vectors = top_eigen(roots * centred * roots.T, k)
-        basis = divide(roots * vectors, root(variances)[None])
+        basis = safe_divide(roots * vectors, safe_sqrt(variances)[None])
         basis -= shares[:, None] * basis.sum(0, keepdims=True)
     else:
         variances, axes = principal_axes(roots * (centred @ space.whitening), k)
         basis = space.whitening @ axes
     real = variances > space.rounding * (len(weights) ** -0.5 + variances[0]) / 8
     units = space.true_units
-    return jnp.where(real[None], basis, 0) * root(units), jnp.where(real, variances, 0) * units
+    return jnp.where(real[None], basis, 0) * safe_sqrt(units), jnp.where(real, variances, 0) * units

@@ -8,10 +8,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.contract import fitter, method, passes_on
+from rjax.core.contract import fitter, forwards_options, method
 from rjax.core.linalg import count_rank, orient, principal_axes, row_span
 from rjax.core.models import ImageModel, Info, VectorModel, as_vector_model
-from rjax.core.numerics import centre, divide, epsilon, root, sample_norms
+from rjax.core.numerics import centre, epsilon, safe_divide, safe_sqrt, sample_norms
 from rjax.solvers.ascent import SOLVERS, Solver, ascend, leap, polar_step
 from rjax.solvers.scatters import Scatters
 
@@ -33,7 +33,7 @@ def pca2d_l1_nongreedy(
 
 
 @method(takes="vectors")
-@passes_on(pca2d_l1_nongreedy)
+@forwards_options(pca2d_l1_nongreedy)
 def pca_l1_nongreedy(data: ArrayLike, k: int, **options: Any) -> VectorModel:
     """Non-greedy PCA-L1 (Nie et al. 2011): `pca2d_l1_nongreedy` on images of one row."""
     return as_vector_model(pca2d_l1_nongreedy(checks.vectors(data, k)[:, None], k, **options))
@@ -80,7 +80,7 @@ def _l1(images: Array, k: int, solver: Solver) -> Problem:
 
 def _fnorm(images: Array, k: int, solver: Solver) -> Problem:
     def terms(projected: Array) -> tuple[Array, Array]:
-        return projected.sum(), divide(1, projected)
+        return projected.sum(), safe_divide(1, projected)
 
     return _by_projected_norms(terms, images, k, solver)
 
@@ -91,8 +91,8 @@ def _angle(images: Array, k: int, solver: Solver) -> Problem:
 
     def terms(projected: Array) -> tuple[Array, Array]:
         projected = jnp.maximum(projected, floor)
-        errors = jnp.maximum(root(sizes**2 - projected**2), floor)
-        return -jnp.arctan(divide(errors, projected)).sum(), divide(1, errors * projected)
+        errors = jnp.maximum(safe_sqrt(sizes**2 - projected**2), floor)
+        return -jnp.arctan(safe_divide(errors, projected)).sum(), safe_divide(1, errors * projected)
 
     return _by_projected_norms(terms, images, k, solver)
 
@@ -109,7 +109,7 @@ def _by_projected_norms(terms: Evaluate, images: Array, k: int, solver: Solver) 
         return directly, *principal_axes(images, k)
 
     def weighted(basis: Array) -> tuple[Array, Array]:
-        value, weights = terms(root(scatters.squares(basis @ basis.T)))
+        value, weights = terms(safe_sqrt(scatters.squares(basis @ basis.T)))
         return value, scatters.total(weights)
 
     def evaluate(basis: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.contract import fitter, method, passes_on
+from rjax.core.contract import fitter, forwards_options, method
 from rjax.core.linalg import orient, row_span
 from rjax.core.models import ImageModel, Info, VectorModel, as_vector_model
 from rjax.core.numerics import average, centre, sample_norms, typical
@@ -34,7 +34,7 @@ def omf_2dpca(
 
 
 @method(takes="vectors")
-@passes_on(omf_2dpca)
+@forwards_options(omf_2dpca)
 def omrpca(data: ArrayLike, k: int, **options: Any) -> VectorModel:
     """Optimal mean robust PCA (Nie, Yuan and Huang 2014): `omf_2dpca` on images of one row."""
     return as_vector_model(omf_2dpca(checks.vectors(data, k)[:, None], k, **options))

@@ -10,7 +10,7 @@ from rjax.core import checks
 from rjax.core.contract import fitter, method
 from rjax.core.linalg import count_rank, orient, principal_axes
 from rjax.core.models import ImageModel, Info, VectorModel
-from rjax.core.numerics import centre, per_sample, root
+from rjax.core.numerics import centre, per_sample, safe_sqrt
 
 
 @method(nested=True)
@@ -32,7 +32,7 @@ def _fit(samples: Array, weights: Array | None, *, k: int) -> Any:
     data = centre(samples, weights)
     rows, total = data.deviations, jnp.asarray(len(samples))
     if weights is not None:
-        rows, total = rows * per_sample(root(weights), rows), weights.sum()
+        rows, total = rows * per_sample(safe_sqrt(weights), rows), weights.sum()
     spectrum, basis = principal_axes(rows, k)
     info = Info.of_spectrum(spectrum * data.scale**2, count_rank(spectrum, total * data.rounding))
     return (ImageModel if samples.ndim == 3 else VectorModel)(orient(basis), data.mean, info)

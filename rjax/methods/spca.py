@@ -18,7 +18,7 @@ from rjax.core.linalg import (
 )
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
-from rjax.core.numerics import centre, divide, matvec, unit
+from rjax.core.numerics import centre, matvec, safe_divide, unit
 
 
 @method(takes="vectors")
@@ -65,7 +65,9 @@ def _descend(x: Array, target: Array, b: Array, thresholds: Array, ridge: Array)
     def update(residual: Array, given: tuple[Array, Array]) -> tuple[Array, Array]:
         feature, old = given
         square = feature @ feature
-        new = divide(_soft(matvec(feature, residual) + square * old, thresholds), square + ridge)
+        new = safe_divide(
+            _soft(matvec(feature, residual) + square * old, thresholds), square + ridge
+        )
         return residual - jnp.outer(feature, new - old), new
 
     return lax.scan(update, target - x @ b, (x.T, b))[1]
@@ -104,5 +106,5 @@ def _fit(
     basis = orient(jnp.where(live, unit(b), start))
     # The features are correlated, so the way back is a regression.
     recovery = (jnp.linalg.pinv(jnp.where(live, x @ basis, 0)) @ x).T
-    units = data.scale**2 * (divide(1, spectrum[0]) if ridge is None else 1)
+    units = data.scale**2 * (safe_divide(1, spectrum[0]) if ridge is None else 1)
     return VectorModel(basis, data.mean, Info.of_loop(progress, rank, units), recovery)

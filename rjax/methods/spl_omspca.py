@@ -12,7 +12,7 @@ from rjax.core.contract import fitter, method, warn
 from rjax.core.linalg import combine, count_rank, orientation, polar, principal_axes
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
-from rjax.core.numerics import average, centre, divide, norm, root
+from rjax.core.numerics import average, centre, norm, safe_divide, safe_sqrt
 from rjax.solvers.reweighting import robust_start
 from rjax.solvers.row_sparse import row_lengths, shrink_rows
 
@@ -100,7 +100,7 @@ def _fit(
     v = admitted(losses, age)
     alpha = (
         sparsity
-        * norm(combine(centred, divide(v, norm(centred, 1))[:, None] * (centred @ p)), 1).max()
+        * norm(combine(centred, safe_divide(v, norm(centred, 1))[:, None] * (centred @ p)), 1).max()
     )
 
     def sweep(state: _State) -> tuple[_State, Array, Array]:
@@ -109,7 +109,7 @@ def _fit(
         weights = v / (2 * state.losses)  # eq. 5
         b = average(x, weights)  # eq. 12
         centred = x - b[None]
-        g = centred * root(weights)[:, None]
+        g = centred * safe_sqrt(weights)[:, None]
         q, features = shrink_rows(g, state.p, row_lengths(state.q), alpha)  # eqs. 6 and 16
         p = polar(combine(g, features))  # eq. 18
         losses = losses_of(centred, q, p)

@@ -8,10 +8,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.contract import fitter, method, passes_on, warn
+from rjax.core.contract import fitter, forwards_options, method, warn
 from rjax.core.linalg import gram, orient, row_span
 from rjax.core.models import Info, KernelModel, VectorModel
-from rjax.core.numerics import average, centre, root, typical
+from rjax.core.numerics import average, centre, safe_sqrt, typical
 from rjax.solvers.kernel_matrix import KernelOptions, KernelSpace, check_kernel
 from rjax.solvers.reweighting import Reweighted, reweight, robust_start
 
@@ -48,7 +48,7 @@ def wpca(
 
 
 @method(takes="vectors")
-@passes_on(check_kernel)
+@forwards_options(check_kernel)
 def weighted_kpca(
     data: ArrayLike,
     k: int,
@@ -127,7 +127,7 @@ def _fit_kernel(
         columns -= columns.mean(1, keepdims=True)  # eq. 7
     else:  # coordinates that keep the distances between the columns of the approximate matrix
         values, axes = jnp.linalg.eigh(gram(columns @ space.whitening))
-        frame = space.whitening @ axes * root(values)[None]
+        frame = space.whitening @ axes * safe_sqrt(values)[None]
         columns = columns @ frame
     weights = _first_weights(centre(samples).deviations, start)
     fit = _entropy_pca(columns, weights, temperature, tolerance, k, steps, False)

@@ -17,7 +17,7 @@ from jax import Array, lax
 from jax.nn import sigmoid
 
 from rjax.core.jit import memberwise
-from rjax.core.numerics import divide
+from rjax.core.numerics import safe_divide
 from rjax.core.stored import stored
 from rjax.restoration.cracks import Cracks, abruptness
 from rjax.restoration.filters import blur, shifted, steps
@@ -57,7 +57,7 @@ class Habits:
 
         def usual(sizes: Array, counted: Array, before: Array, least: float) -> Array:
             total = jnp.sum(jnp.minimum(abs(sizes), 3 * before[None]) * counted, 0)
-            return jnp.maximum(divide(blur(total, 2), blur(counted.sum(0), 2)), least)
+            return jnp.maximum(safe_divide(blur(total, 2), blur(counted.sum(0), 2)), least)
 
         def usual_step(axis: int, before: Array) -> Array:
             return usual(
@@ -126,7 +126,7 @@ def infer(
     misfit = jnp.minimum(abs(residuals) / (habits.residual + 0.5 * slopes), 10).mean(
         0, keepdims=True
     )
-    misfit = divide(jnp.sum(misfit * (1 - belief)), jnp.sum(1 - belief))
+    misfit = safe_divide(jnp.sum(misfit * (1 - belief)), jnp.sum(1 - belief))
     return belief, jnp.maximum(evidence, cracks.odds), misfit / _MISFIT_CUTOFF
 
 
@@ -150,7 +150,7 @@ def _seams(habits: Habits, image: Array, expected: Array, sound: Array) -> tuple
 
 def _roughened(usual: Array, sizes: Array, sound: Array) -> Array:
     """`usual`, adjusted to an image whose sound pixels are rougher or smoother than most."""
-    roughness = divide(
+    roughness = safe_divide(
         jnp.sum(jnp.minimum(abs(sizes) / usual, 3) * sound), len(sizes) * sound.sum()
     )
     return usual * jnp.clip(roughness, 0.8, 3)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rjax.core.numerics import divide
+from rjax.core.numerics import safe_divide
 
 
 def shifted(x: Array, offset: int, axis: int) -> Array:
@@ -36,5 +36,5 @@ def interpolate(x: Array, known: Array) -> Array:
     known = known.astype(x.dtype)
     estimate = jnp.zeros_like(x)
     for radius, doubt in ((16, 0.3), (5, 0.1), (1, 0.02)):
-        estimate += divide(blur(known * (x - estimate), radius), blur(known, radius) + doubt)
+        estimate += safe_divide(blur(known * (x - estimate), radius), blur(known, radius) + doubt)
     return estimate

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rjax.core.jit import compiled
-from rjax.core.numerics import divide, median, order_statistic, per_sample
+from rjax.core.numerics import median, order_statistic, per_sample, safe_divide
 from rjax.core.stored import stored
 from rjax.core.threads import sparing_threads
 from rjax.restoration.cracks import Cracks
@@ -173,8 +173,8 @@ def _untested(expected: Array, x: Array, known: Array | None) -> Assessment:
 def _mean_of_sound(x: Array, damaged: Array) -> Array:
     """Each pixel's mean over the images in which it is sound, in the shape of `x`."""
     counts = jnp.sum(~damaged, 0, x.dtype)
-    mean = divide(jnp.where(damaged, 0, x).sum(0), counts)
-    level = divide(mean.sum(), jnp.sum(counts > 0, dtype=x.dtype) * len(mean))
+    mean = safe_divide(jnp.where(damaged, 0, x).sum(0), counts)
+    level = safe_divide(mean.sum(), jnp.sum(counts > 0, dtype=x.dtype) * len(mean))
     mean = jnp.where(counts > 0, mean, level + interpolate(mean - level, counts > 0))
     return jnp.broadcast_to(mean, x.shape)
 

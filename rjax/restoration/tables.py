@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from rjax.core.jit import compiled
 from rjax.core.linalg import gram, row_span
-from rjax.core.numerics import average, divide, median, order_statistic, root, typical
+from rjax.core.numerics import average, median, order_statistic, safe_divide, safe_sqrt, typical
 
 _RIDGE = 0.05  # of a standardised column's variance
 _CORE = 0.75  # the share of rows that must be sound
@@ -18,16 +18,18 @@ def score_rows(table: Array) -> Array:
     deviations = table - median(table)[None]
     # The mean takes over in a column whose values are mostly one and the same.
     middle, mean = median(abs(deviations)), abs(deviations).mean(0)
-    x = divide(deviations, jnp.where(middle > 0, 1.4826 * middle, 4 * mean)[None])
+    x = safe_divide(deviations, jnp.where(middle > 0, 1.4826 * middle, 4 * mean)[None])
     x = row_span(jnp.clip(x, -1e3, 1e3), 1).coordinates
     rank = max(round(_CORE * len(x)), 1)
 
     def distances(kept: Array) -> Array:
         shares = kept / kept.sum(dtype=x.dtype)
         centred = x - average(x, shares)[None]
-        values, axes = jnp.linalg.eigh(gram(centred * root(shares)[:, None]))
+        values, axes = jnp.linalg.eigh(gram(centred * safe_sqrt(shares)[:, None]))
         squares = jnp.sum((centred @ axes) ** 2 / (jnp.maximum(values, 0) + _RIDGE)[None], 1)
-        return root(squares / jnp.maximum(1 - shares * squares, 1e-4))  # as if each were left out
+        return safe_sqrt(
+            squares / jnp.maximum(1 - shares * squares, 1e-4)
+        )  # as if each were left out
 
     def concentrate(_: int, sizes: Array) -> Array:
         return distances(sizes <= order_statistic(sizes, rank))

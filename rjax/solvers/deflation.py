@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rjax.core.loop import Progress
-from rjax.core.numerics import divide, epsilon, generic, matvec, root, unit
+from rjax.core.numerics import epsilon, fixed_random, matvec, safe_divide, safe_sqrt, unit
 from rjax.solvers.row_blocks import Rows, in_blocks
 from rjax.solvers.sign_flip import Problem, Solution
 
@@ -32,8 +32,8 @@ class Sample(NamedTuple):
         rows, shape = Rows.of(deviations), deviations.shape[:2]
         weights = jnp.ones(shape[0], deviations.dtype) if weights is None else weights
         shares = in_blocks(jnp.broadcast_to(weights[:, None], shape)).ravel()
-        norms = root(rows.squares())
-        usual = divide(jnp.sum(shares * norms), shares.sum())
+        norms = safe_sqrt(rows.squares())
+        usual = safe_divide(jnp.sum(shares * norms), shares.sum())
         offsets = in_blocks(jnp.broadcast_to(offsets[None], shape)).ravel()
         floors = lax.stop_gradient(epsilon(norms) * (32 * (norms + usual) + offsets))
         counted = shares > 0
@@ -99,7 +99,7 @@ def deflate(
 ) -> Components:
     """Find one component for each entry of `s`. The `known` ones are replayed, not sought."""
     k, width, dtype = len(s), sample.rows.width, s.dtype
-    spares = jnp.asarray(generic((k, width), dtype))
+    spares = jnp.asarray(fixed_random((k, width), dtype))
 
     def component(carry: tuple[Remainder, Array], j: Array) -> tuple[tuple, Components]:
         left, curvature = carry

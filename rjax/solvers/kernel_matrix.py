@@ -14,7 +14,15 @@ from rjax.core.errors import InputError
 from rjax.core.kernels import KERNELS, Kernel, squared_distances
 from rjax.core.linalg import combine, gram, orientation, pairwise
 from rjax.core.models import Info, KernelModel
-from rjax.core.numerics import average, centre, divide, epsilon, magnitude, root, typical
+from rjax.core.numerics import (
+    average,
+    centre,
+    epsilon,
+    power_of_two_scale,
+    safe_divide,
+    safe_sqrt,
+    typical,
+)
 
 MOST_SAMPLES = 20_000  # without landmarks; one such matrix takes 1.6 GB in float32
 _WIDTH_SAMPLES = 1024  # at most this many set the Gaussian's default width
@@ -94,13 +102,13 @@ class KernelSpace(NamedTuple):
             kernel, columns = None, samples
         else:
             kernel, columns = _evaluate(samples, options)
-        units = magnitude(columns)
+        units = power_of_two_scale(columns)
         columns = jnp.where(jnp.isfinite(columns).all(), columns / units, 0)
         whitening = None
         if chosen is not None:
             values, axes = jnp.linalg.eigh(columns[chosen])
-            whitening = divide(
-                axes, root(values * (values > 8 * epsilon(values) * values[-1]))[None]
+            whitening = safe_divide(
+                axes, safe_sqrt(values * (values > 8 * epsilon(values) * values[-1]))[None]
             )
         return cls(samples, kernel, columns, units, whitening)
 
@@ -127,13 +135,13 @@ class KernelSpace(NamedTuple):
         if self.kernel is None:
             column_mean = jnp.where(jnp.isfinite(self.samples).all(), column_mean, jnp.nan)
             return KernelModel(basis / self.units, column_mean * self.units, None, None, info)
-        shares = root(weights / weights.sum())[:, None]
+        shares = safe_sqrt(weights / weights.sum())[:, None]
         middle, mean = average(features, weights), average(self.samples, weights)
         features = (features - middle[None]) * shares
-        lengths = root(jnp.sum(features**2, 0, keepdims=True))
-        features = divide(features, lengths)
+        lengths = safe_sqrt(jnp.sum(features**2, 0, keepdims=True))
+        features = safe_divide(features, lengths)
         slopes = combine(self.samples - mean[None], features * shares)
-        recovery = divide(slopes @ jnp.linalg.pinv(gram(features), hermitian=True), lengths)
+        recovery = safe_divide(slopes @ jnp.linalg.pinv(gram(features), hermitian=True), lengths)
         mean = mean - recovery @ middle
         return KernelModel(
             basis / self.units, column_mean * self.units, self.kernel, mean, info, recovery
@@ -154,7 +162,7 @@ def _evaluate(samples: Array, options: KernelOptions) -> tuple[Kernel, Array]:
         kernel = replace(kernel, gamma=1 / _median_distance(points[few], among))
     elif name == "polynomial":
         size = jnp.mean(jnp.sum(deviations**2, 1)) + jnp.sum((origin / scale) ** 2)
-        kernel = replace(kernel, gamma=divide(1, size))
+        kernel = replace(kernel, gamma=safe_divide(1, size))
     return kernel, kernel.of_products(deviations, products)
 
 

@@ -15,7 +15,7 @@ from rjax.core.numerics import (
     matvec,
     median,
     per_sample,
-    root,
+    safe_sqrt,
     sample_norms,
     typical,
 )
@@ -58,7 +58,7 @@ def reweight(
         mean = average(samples, weights)[None] if move_mean else jnp.zeros_like(samples[:1])
 
         def directly() -> tuple[Array, ...]:
-            weighted = (samples - mean) * per_sample(root(weights), samples)
+            weighted = (samples - mean) * per_sample(safe_sqrt(weights), samples)
             values, vectors = track_axes(weighted, k, spectrum, axes)
             return values, vectors, _squared_errors(samples, mean, vectors[:, :k])
 

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from rjax.core.linalg import gram
-from rjax.core.numerics import matvec, root
+from rjax.core.numerics import matvec, safe_sqrt
 from rjax.core.sharding import JOINED, THIN
 
 _BLOCK = 128  # the most rows in a block
@@ -48,7 +48,7 @@ class Rows:
         """Σ weight·r rᵀ, estimated from one row in `stride` of each block."""
         rows = self.values.reshape(self.blocks, -1, self.values.shape[1])
         weights = weights.reshape(self.blocks, -1, 1)
-        sampled = rows[:, ::stride] * root(weights[:, ::stride])
+        sampled = rows[:, ::stride] * safe_sqrt(weights[:, ::stride])
         return gram(sampled)[: self.width, : self.width] * (rows.shape[1] / sampled.shape[1])
 
     def squares(self, projector: Float[Array, "w w"] | None = None) -> PerRow:

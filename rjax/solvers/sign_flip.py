@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rjax.core.loop import Progress, iterate
-from rjax.core.numerics import divide, epsilon, generic, matvec, norm, unit
+from rjax.core.numerics import epsilon, fixed_random, matvec, norm, safe_divide, unit
 from rjax.solvers.row_blocks import Rows, put, take
 
 _WORKING_SHARE = 16  # one row in this many is watched between full passes
@@ -71,14 +71,14 @@ def accelerated(problem: Problem, start: Array, tolerance: Array, max_iterations
         working = problem._replace(rows=rows.take(watched))
         flipped, pull, moved = _climb(working, take(signed, watched), pull)
         signed, objective = put(signed, watched, flipped), norm(pull)
-        v = divide(pull, objective)
+        v = safe_divide(pull, objective)
         scores = rows.scores(v)
         pending = jnp.sum(jnp.where(signed * scores <= 0, 2 * weights * norms, 0))
         return (signed, pull, v, scores), objective, ~moved | (pending <= tolerance * objective)
 
     # A nudge gives rows that are exactly perpendicular to the start the signs of a real plane.
     scores = rows.scores(
-        problem.deflate(start + 16 * epsilon(start) * generic(start.shape, start.dtype))
+        problem.deflate(start + 16 * epsilon(start) * fixed_random(start.shape, start.dtype))
     )
     signed = problem.signed(scores)
     state = (signed, problem.pull(signed), start, scores)

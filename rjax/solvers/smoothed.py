@@ -13,7 +13,7 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.scipy.sparse.linalg import cg
 
 from rjax.core.loop import iterate
-from rjax.core.numerics import divide, epsilon, magnitude, matvec, norm, unit
+from rjax.core.numerics import epsilon, matvec, norm, power_of_two_scale, safe_divide, unit
 from rjax.solvers.deflation import Remainder, Sample
 from rjax.solvers.sign_flip import Problem, Solution
 
@@ -72,7 +72,7 @@ def follow(
         _, gradient, bends = _terms(problem, sample.rows.scores(deflated), smoothing)
         sideways = lax.stop_gradient(left.projector - jnp.outer(v, v))
         hessian = sideways @ sample.rows.gram(bends, sample.stride if rough else 1) @ sideways
-        gap = jnp.eye(len(v), dtype=v.dtype) - divide(hessian, norm(gradient))  # I - H
+        gap = jnp.eye(len(v), dtype=v.dtype) - safe_divide(hessian, norm(gradient))  # I - H
         stepped = matvec(sideways, unit(gradient))
         v = _fixed_point(damping, deflated, stepped, checkpoint_name(gap, "gap"))
         scores = sample.rows.scores(v)
@@ -99,7 +99,10 @@ def _fixed_point_jvp(damping: float, primals: tuple, tangents: tuple) -> tuple[A
 
     def invert(operator: Callable[[Array], Array], right: Array) -> Array:
         # Conjugate gradients stay inside XLA; LAPACK's idle threads would slow the passes nearby.
-        return magnitude(right) * cg(operator, right / magnitude(right), tol=damping / 30)[0]
+        return (
+            power_of_two_scale(right)
+            * cg(operator, right / power_of_two_scale(right), tol=damping / 30)[0]
+        )
 
     right = matvec(gap, tangents[1])
     return v, tangents[0] + lax.custom_linear_solve(normal_equations, right, invert, symmetric=True)
