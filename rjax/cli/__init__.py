@@ -8,9 +8,10 @@ import warnings
 import click
 
 from rjax.cli.common import Commands
+from rjax.cli.compare import compare
 from rjax.cli.damage import outliers, repair
 from rjax.cli.models import fit, transform
-from rjax.cli.studies import compare, demo, explore
+from rjax.cli.studies import demo, explore
 
 
 @click.group(cls=Commands, commands=[demo, fit, transform, outliers, repair, explore, compare])

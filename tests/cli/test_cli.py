@@ -11,26 +11,8 @@ from PIL import Image
 
 import rjax
 from rjax.cli import rjax as commands
+from tests.cli.helpers import run
 from tests.helpers import close_to, stack
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def folder(views, tmp_path):
-    for name, image in zip(views.names, views.data, strict=True):
-        (path := tmp_path / "views" / f"{name}.png").parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image.astype(np.uint8)).save(path)
-    return tmp_path / "views"
 
 
 def test_help_does_not_load_jax():
@@ -125,29 +107,6 @@ def test_repair_keeps_all_that_is_not_damage(views, tmp_path):
         assert changed[8:28, 8:28].mean() > 0.95
         assert changed.sum() < 450
         np.testing.assert_array_equal(old[..., 3:], new[..., 3:])
-
-
-def test_compare_writes_tables_and_plots(tmp_path):
-    np.savez("x.npz", x=stack(), y=np.arange(40) % 4)
-    output = run(
-        "compare",
-        "x.npz",
-        "--methods",
-        "pca2d,gc2dpca",
-        "--s",
-        "0.5,1",
-        "-k",
-        "2,3",
-        "--seeds",
-        2,
-        "--noise",
-        "occlude",
-    )
-    assert "gc2dpca s=0.5" in output
-    assert len(pd.read_csv("comparison/rows.csv")) == 12
-    assert {f"accuracy{end}" for end in (".md", ".tex", ".csv", ".png", "-tests.csv")} < {
-        path.name for path in (tmp_path / "comparison").iterdir()
-    }
 
 
 @pytest.mark.parametrize(
