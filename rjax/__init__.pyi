@@ -54,11 +54,11 @@ from .methods.two_sided import two_sided as two_sided
 from .methods.wpca import weighted_kpca as weighted_kpca
 from .methods.wpca import wpca as wpca
 from .restoration.inference import Reference as Reference
-from .restoration.repair import Outliers as Outliers
-from .restoration.repair import Repair as Repair
 from .restoration.repair import fit_repair as fit_repair
 from .restoration.repair import outliers as outliers
 from .restoration.repair import repair as repair
+from .restoration.results import Outliers as Outliers
+from .restoration.results import Repair as Repair
 from .runtime import enable_cache as enable_cache
 from .sweeps.results import load_results as load_results
 from .sweeps.sweep import sweep as sweep

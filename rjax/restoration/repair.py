@@ -1,58 +1,45 @@
 """Finding corrupted samples, and repairing images."""
 
 import math
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
 
 from rjax.core import checks
 from rjax.core.errors import InputError
 from rjax.restoration import inference
 from rjax.restoration.inference import Assessment, Reference
+from rjax.restoration.results import Outliers, Repair
 from rjax.restoration.tables import score_rows
 
 _GLANCED = 200  # images are enough to estimate a mean error
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Outliers:
-    """A `score` per sample, `flagged` where it passes 1, and each image less its prediction."""
-
-    score: Float[Array, " n"]
-    flagged: Bool[Array, " n"]
-    residual: Float[Array, "n h w *c"] | None
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Repair:
-    """The `images` with the pixels under `mask` refilled, and all others exactly as they were.
-
-    `flagged` images were found damaged. `lost` ones are beyond repair, and are left untouched.
-    """
-
-    images: Float[Array, "n h w *c"]
-    mask: Bool[Array, "n h w"]
-    flagged: Bool[Array, " n"]
-    lost: Bool[Array, " n"]
-
-
-def fit_repair(images: ArrayLike, *, mask: ArrayLike | None = None) -> Reference:
+def fit_repair(
+    data: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    false_alarms: float = 0.01,
+    progress: bool = True,
+) -> Reference:
     """Learn what sound images look like from aligned ones, of which many may be damaged.
 
     A large set is sampled evenly: see `reference_size`. `mask` is as in `repair`.
     """
-    planes, known = _planes(images, mask)
+    planes, known = _planes(data, mask)
     return _learn(planes, known)[0]
 
 
-def outliers(data: ArrayLike, *, model: Reference | None = None) -> Outliers:
+def outliers(
+    data: ArrayLike,
+    *,
+    model: Reference | None = None,
+    false_alarms: float | None = None,
+    progress: bool = True,
+) -> Outliers:
     """Score aligned images (n, h, w[, c]), or the rows of a table, and flag the corrupted ones.
 
     Images are judged against each other, or against a `model` from `fit_repair`.
@@ -65,25 +52,38 @@ def outliers(data: ArrayLike, *, model: Reference | None = None) -> Outliers:
     planes, _ = _planes(data, None)
     reference, found = _assess(planes, None, model)
     residual = planes - (reference.low + reference.span * found.expected)
-    return Outliers(found.score, found.score > 1, _interleaved(residual, np.ndim(data)))
+    return Outliers(
+        found.score,
+        found.score > 1,
+        _interleaved(residual, np.ndim(data)),
+        found.damaged[:, 0],
+        found.belief[:, 0],
+    )
 
 
 def repair(
-    images: ArrayLike, *, mask: ArrayLike | None = None, model: Reference | None = None
+    data: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    model: Reference | None = None,
+    false_alarms: float | None = None,
+    progress: bool = True,
 ) -> Repair:
     """Find the damaged pixels of aligned images, and refill them from the other images.
 
     Args:
-        images: (n, h, w), or (n, h, w, c) in colour.
+        data: (n, h, w), or (n, h, w, c) in colour.
         mask: The pixels to refill, (n, h, w) or (h, w), if they are known. They may hold NaN.
         model: A reference from `fit_repair` to go by, in place of the other images.
     """
-    planes, known = _planes(images, mask)
+    planes, known = _planes(data, mask)
     reference, found = _assess(planes, known, model)
     filled, changed = inference.refill(reference, planes, found)
     return Repair(
-        _interleaved(filled, np.ndim(images)),
+        _interleaved(filled, np.ndim(data)),
         changed[:, 0],
+        found.belief[:, 0],
+        found.score,
         found.damaged.any((1, 2, 3)) | (found.score > 1),
         found.lost,
     )

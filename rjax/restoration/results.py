@@ -1,0 +1,59 @@
+"""What `outliers` and `repair` return, for images and for tables."""
+
+from dataclasses import dataclass
+
+import jax
+from jax import Array
+
+from rjax.core.models import Info
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Outliers:
+    """Which samples are corrupted.
+
+    Attributes:
+        score: (n,) each sample's evidence of damage, as a multiple of the cutoff.
+        flagged: (n,) where the score passes 1.
+        residual: Each sample less its prediction, in the shape of the data.
+        mask: The damaged pixels (n, h, w), or cells (n, d).
+        probability: That each pixel or cell is damaged, in the shape of `mask`.
+        info: How the fit of the reference went.
+    """
+
+    score: Array
+    flagged: Array
+    residual: Array | None
+    mask: Array | None = None
+    probability: Array | None = None
+    info: Info | None = None
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Repair:
+    """Data with its damage refilled.
+
+    Attributes:
+        data: The input with the entries under `mask` refilled, and all others exactly as they were.
+        mask: The refilled pixels (n, h, w), or cells (n, d).
+        probability: That each pixel or cell is damaged, in the shape of `mask`.
+        score: (n,) each sample's evidence of damage, as a multiple of the cutoff.
+        flagged: (n,) the samples that were damaged or had gaps.
+        lost: (n,) the samples that are beyond repair. They are left as they were.
+        info: How the fit of the reference went.
+    """
+
+    data: Array
+    mask: Array
+    probability: Array
+    score: Array
+    flagged: Array
+    lost: Array
+    info: Info | None = None
+
+    @property
+    def images(self) -> Array:
+        """Another name for `data`."""
+        return self.data
