@@ -1,0 +1,48 @@
+"""The columns of a sweep's table, and which of them are settings.
+
+A column's role follows from its name and from the table's cells, never from its position, so it
+survives `pd.concat`, a CSV file and reordering. This file needs neither JAX nor pandas.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Settings that methods share. Any other setting is `method` or one of its options.
+CONDITIONS = ("dataset", "noise", "k", "train_per_class", "train_fraction")
+REPEATS = ("seed", "fold")
+TRIAL = ("n_train", "n_test", "trial")
+STATUS = ("converged", "error", "metrics")
+
+ERRORS = ("arce", "test_arce", "clean_error", "test_clean_error")
+ALWAYS = ("arce", "test_arce", "accuracy", *ERRORS[2:], "psnr", "test_psnr", "iterations")
+ON_REQUEST = ("seconds", "angle", "cluster_accuracy", "nmi")
+MEASURES = ALWAYS + ON_REQUEST
+LOWER_IS_BETTER = (*ERRORS, "iterations", "seconds", "angle")
+
+CHOSEN = "chosen_"  # before the name of an option that was chosen for each seed
+CHOSEN_K = "chosen"  # the cell in column k where k was chosen too
+RESERVED = frozenset(("method", *CONDITIONS, *REPEATS, *TRIAL, *STATUS, *MEASURES))
+
+
+def measures(table: "pd.DataFrame") -> list[str]:
+    """The columns that a fit produced: built-in measures, `metrics=` and chosen options."""
+    listed = table["metrics"].dropna().unique() if "metrics" in table else []
+    own = {name for cell in listed for name in json.loads(cell)}
+    return [c for c in table.columns if c in MEASURES or c in own or str(c).startswith(CHOSEN)]
+
+
+def settings(table: "pd.DataFrame") -> list[str]:
+    """The columns that say what was run, apart from the seed and fold that repeat it."""
+    others = {*measures(table), *REPEATS, *TRIAL, *STATUS}
+    return [column for column in table.columns if column not in others]
+
+
+def in_order(options: Iterable[str], results: Iterable[str]) -> list[str]:
+    """Every column that a table with these options and results can have, from left to right."""
+    dataset, *conditions = CONDITIONS
+    names = (dataset, "method", *options, *conditions, *REPEATS, *results, *TRIAL, *STATUS)
+    return list(dict.fromkeys(names))
