@@ -7,9 +7,9 @@ import warnings
 
 import click
 
-from rjax.cli.common import Commands
 from rjax.cli.compare import compare
 from rjax.cli.damage import outliers, repair
+from rjax.cli.errors import Commands
 from rjax.cli.models import fit, transform
 from rjax.cli.studies import demo, explore
 

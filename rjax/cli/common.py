@@ -9,38 +9,17 @@ from typing import Any
 
 import click
 
-EXISTING = click.Path(exists=True, path_type=Path)
-NEW_FILE = click.Path(dir_okay=False, path_type=Path)
-NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
+from rjax.cli.outputs import EXISTING as EXISTING
+from rjax.cli.outputs import NEW_FILE as NEW_FILE
+from rjax.cli.outputs import NEW_FOLDER as NEW_FOLDER
+from rjax.cli.outputs import note as note
+from rjax.cli.outputs import protect as protect
+from rjax.cli.outputs import protect_options
+from rjax.cli.outputs import write_figure as write_figure
+from rjax.cli.outputs import write_text as write_text
+from rjax.core.errors import InputError
+
 CHUNK_BYTES = 2**25
-_AS_FLAGS = {
-    "skip_bad=True": "--skip-bad",
-    "resize=(h, w)": "--resize HxW",
-    "labels=False": "--labels none",
-    "header=True": "--header",
-    "resize or lazy": "--resize HxW",
-    "sample_axis=": "--sample-axis ",
-    "image_shape=": "--image-shape ",
-    "labels=": "--labels ",
-    "variable=": "--variable ",
-    "decimal=": "--decimal ",
-}
-
-
-class Commands(click.Group):
-    """A group that ends a user's mistake with one line."""
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except click.UsageError as error:
-            error.ctx = None  # leaves out the usage text
-            raise
-        except (ValueError, OSError, MemoryError) as error:
-            message = " ".join(str(error).split())
-            for python, flag in _AS_FLAGS.items():
-                message = message.replace(python, flag)
-            raise click.ClickException(message) from None
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -71,7 +50,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     def run(data: Path, **options: Any) -> None:
         reading = {name: options.pop(name) for name in _READING}
         reading["labels"] = False if reading["labels"] == "none" else reading["labels"]
-        refuse_to_overwrite(data, *(options.get(name) for name in ("out", "plot")))
+        protect_options()
 
         def load(**more: Any) -> Any:
             import jax
@@ -91,19 +70,6 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def refuse_to_overwrite(source: Path, *outputs: Path | None) -> None:
-    """No output may be an input, or a file that is already in an input folder."""
-    for output in outputs:
-        if output is not None and output.exists():
-            inside = output.resolve().is_relative_to(source.resolve()) and output.suffix not in (
-                ".npz",
-                ".csv",
-                "",
-            )
-            if inside or output.samefile(source):
-                raise ValueError(f"{output} is part of the input: choose another place to write")
-
-
 def settings(pairs: tuple[str, ...]) -> dict[str, Any]:
     """NAME=VALUE pairs, with numbers and true or false read as such."""
 
@@ -115,7 +81,7 @@ def settings(pairs: tuple[str, ...]) -> dict[str, Any]:
 
     for pair in pairs:
         if "=" not in pair:
-            raise ValueError(f"an option is NAME=VALUE, not {pair!r}")
+            raise InputError(f"an option is NAME=VALUE, not {pair!r}")
     return {
         name.replace("-", "_"): value(text) for name, _, text in (p.partition("=") for p in pairs)
     }
@@ -130,7 +96,7 @@ def method_named(name: str, options: dict[str, Any]) -> Callable[..., Any]:
     method = METHODS[choice(name, "--method", METHODS)]
     known = option_defaults(method)
     for option in options.keys() - known.keys():
-        raise ValueError(f"{name} has no option {option}; it takes {', '.join(known)}")
+        raise InputError(f"{name} has no option {option}; it takes {', '.join(known)}")
     return method
 
 
@@ -149,29 +115,8 @@ def chunks(dataset: Any, doing: str) -> Iterator[tuple[int, Any]]:
         for first in range(0, len(data), size):
             chunk = np.asarray(data[first : first + size], float_type(data))
             if not (valid := np.isfinite(chunk).reshape(len(chunk), -1).all(1)).all():
-                raise ValueError(
+                raise InputError(
                     f"sample {dataset.names[first + valid.argmin()]} holds NaN or infinity"
                 )
             yield first, chunk
             bar.update(len(chunk))
-
-
-def note(message: str) -> None:
-    """Say what is going on, apart from the results."""
-    click.echo(message, err=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    """Write a text file whole or not at all."""
-    from rjax.io.files import replacing
-
-    with replacing(path) as temporary:
-        temporary.write_text(text, "utf-8", "surrogateescape")
-
-
-def write_figure(path: Path, figure: Any) -> None:
-    """Write a figure whole or not at all."""
-    from rjax.io.files import replacing
-
-    with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.suffix[1:] or "png")

@@ -33,10 +33,8 @@ def outliers(load: Callable[..., Any], out: Path, model: Path | None) -> None:
     import pandas as pd
 
     if out.suffix.lower() != ".csv":
-        raise ValueError(f"--out must end in .csv, not {out.name}")
-    common.refuse_to_overwrite(
-        click.get_current_context().params["data"], sheet := out.with_suffix(".png")
-    )
+        raise rjax.InputError(f"--out must end in .csv, not {out.name}")
+    common.protect(sheet := out.with_suffix(".png"))
     dataset = load(colour=True, lazy=True)
     scores: list[float] = []
     worst: list[tuple[float, str, Any, Any]] = []
@@ -90,11 +88,11 @@ def repair(folder: Path, out: Path, skip_bad: bool, model: Path | None) -> None:
     from rjax.io.pictures import Picture
 
     if not folder.is_dir() and folder.suffix.lower() != ".zip":
-        raise ValueError(f"{folder} must be a folder of pictures, or a zip of one")
+        raise rjax.InputError(f"{folder} must be a folder of pictures, or a zip of one")
     if out.resolve().is_relative_to(folder.resolve()):
-        raise ValueError(f"--out must lie outside the input {folder}")
+        raise rjax.InputError(f"--out must lie outside the input {folder}")
     if out.exists() and any(out.iterdir()):
-        raise ValueError(f"{out} is not empty: choose a new folder for --out")
+        raise rjax.InputError(f"{out} is not empty: choose a new folder for --out")
     dataset = rjax.load_data(folder, labels=False, colour=True, skip_bad=skip_bad, lazy=True)
     repaired, lost = set(), []
     with open_files(folder) as (names, read):
@@ -142,6 +140,6 @@ def _examine(
     if model is None:
         reference = rjax.fit_repair(np.asarray(data[:: -(-len(data) // most)], float_type(data)))
     elif not isinstance(reference := rjax.load_model(model), rjax.Reference):
-        raise ValueError(f"{model} is not a reference from rjax.fit_repair")
+        raise rjax.InputError(f"{model} is not a reference from rjax.fit_repair")
     for first, chunk in common.chunks(dataset, "examining"):
         yield first, chunk, jax.device_get(examine(chunk, model=reference))

@@ -80,7 +80,7 @@ def _fit_in_chunks(dataset: Any, k: int, method: str, options: dict[str, Any], d
 
     s = options.pop("s", _STREAMED_S.get(method))
     if method not in _STREAMED_S or options or s == "auto":
-        raise ValueError(
+        raise rjax.InputError(
             f"the data is larger than --memory, and only {', '.join(_STREAMED_S)} with a fixed S "
             "and no other option fit in chunks: choose one of those, or raise --memory"
         )
@@ -116,10 +116,9 @@ def transform(load: Callable[..., Any], model: Path, out: Path) -> None:
     from rjax.core.models import Model
     from rjax.io.features import write_features
 
-    common.refuse_to_overwrite(model, out)
     fitted, dataset = rjax.load_model(model), load(lazy=True)
     if not isinstance(fitted, Model):
-        raise ValueError(f"{model} holds a {type(fitted).__name__}, which gives no features")
+        raise rjax.InputError(f"{model} holds a {type(fitted).__name__}, which gives no features")
     double = np.float64 in [array.dtype for array in (dataset.data, *jax.tree.leaves(fitted))]
     with jax.enable_x64(double):
         lots = (

@@ -59,7 +59,7 @@ def explore(
     """Find the best exponent S for GC2DPCA on DATA."""
     dataset = load()
     if criterion == "labels" and dataset.labels is None:
-        raise ValueError("--criterion labels needs data with labels")
+        raise rjax.InputError("--criterion labels needs data with labels")
     choices: dict[str, Any] = {
         "error": {},
         "labels": {"labels": dataset.labels},

@@ -7,6 +7,7 @@ from typing import IO
 
 import numpy as np
 
+from rjax.core.errors import InputError
 from rjax.io.dataset import Dataset
 from rjax.io.files import replacing
 
@@ -15,7 +16,7 @@ def write_features(path: Path, lots: Iterable[np.ndarray], dataset: Dataset) -> 
     """Write .npy, or .npz or .csv with the samples' names and labels, by the suffix of `path`."""
     writers = {".npy": _npy, ".npz": _npz, ".csv": _csv}
     if path.suffix.lower() not in writers:
-        raise ValueError(f"{path} must end in {', '.join(writers)}")
+        raise InputError(f"{path} must end in {', '.join(writers)}")
     with replacing(path) as temporary, temporary.open("wb") as file:
         writers[path.suffix.lower()](file, lots, dataset)
 

@@ -15,6 +15,7 @@ import numpy as np
 # Importing a type registers its tags.
 import rjax.restoration.repair
 import rjax.stream  # noqa: F401
+from rjax.core.errors import InputError
 from rjax.core.stored import BY_TAG
 from rjax.io.files import PathLike, replacing
 
@@ -65,7 +66,7 @@ def load_model(path: PathLike) -> Any:
             if header["format_version"] <= FORMAT_VERSION:
                 return build(header["model"])
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is not a whole rjax model file ({error})") from None
-    raise ValueError(
+        raise InputError(f"{path} is not a whole rjax model file ({error})") from None
+    raise InputError(
         f"{path} has format version {header['format_version']}: upgrade rjax to read it"
     )
