@@ -1,5 +1,6 @@
 """The manual, the notebooks and the experiments run as written, on the embedded data."""
 
+import inspect
 import os
 import re
 import socket
@@ -10,15 +11,15 @@ from pathlib import Path
 import nbformat
 import numpy as np
 import pytest
-from nbclient import NotebookClient
 from PIL import Image
 from sklearn.datasets import load_iris
 
 import rjax
-from docs import reference
+from docs.store_notebooks import executed
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 # A `console` block is not run: it installs, or needs data that cannot be shipped.
 EXAMPLES = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
 
@@ -73,6 +74,8 @@ def test_examples(path, run, tmp_path):
 @by_name(PAGES)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+        if target.startswith("https://"):
+            continue
         page = path.parent / target if target else path
         assert page.exists()
         if anchor:
@@ -80,17 +83,32 @@ def test_links_lead_somewhere(path):
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
 
 
-def test_the_api_page_is_current():
-    assert reference.PAGE.read_text("utf-8") == reference.page(), "run python -m docs.reference"
+def test_the_api_page_includes_every_public_module():
+    included = re.findall(r"help\((rjax[.\w]*)\)`\]", (ROOT / "docs/api.md").read_text("utf-8"))
+    modules = [name for name in rjax.__all__ if inspect.ismodule(getattr(rjax, name, None))]
+    assert sorted(included) == ["rjax", *(f"rjax.{name}" for name in sorted(modules))]
+
+
+def check_outputs(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
+
+
+@by_name(NOTEBOOKS)
+def test_notebooks_are_stored_with_small_outputs(path):
+    notebook = nbformat.read(path, 4)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1)), "run make notebooks"
+    check_outputs(notebook)
+    assert "rjax.enable_cache()" in path.read_text("utf-8")
+    assert path.stat().st_size < 500_000
 
 
 @pytest.mark.slow
-@by_name(sorted(ROOT.glob("notebooks/*.ipynb")))
-def test_notebooks(path, tmp_path):
-    client = NotebookClient(nbformat.read(path, 4), resources={"metadata": {"path": tmp_path}})
-    outputs = [output for cell in client.execute().cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
-    assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
+@by_name(NOTEBOOKS)
+def test_notebooks_run(path):
+    check_outputs(executed(path))
 
 
 @pytest.mark.slow
