@@ -23,7 +23,6 @@ nb_execution_mode = "off"  # `make notebooks` stores the outputs
 
 default_role = "literal"
 autodoc_member_order = "bysource"
-autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # the docstrings give shapes, which say more
 napoleon_use_ivar = True
 napoleon_use_rtype = False

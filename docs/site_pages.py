@@ -14,11 +14,11 @@ from sphinx.application import Sphinx
 
 INCLUSION = re.compile(r"^See \[`help\((rjax[\w.]*)\)`\]\(.*\)\.$", re.M)
 _MARKUP = re.compile(
-    r"(?P<example>^ *>>> .*?(?=\n *\n|\Z))"
+    r"(?P<kept>^ *>>> .*?(?=\n *\n|\Z)|^ *\*+|(\*+)\w[^*`$]*\w\2)"  # examples, *args, emphasis
     r"|^(?P<indent> *)\$\$(?P<display>.+?)\$\$"
     r"|(?P<ticks>`+)(?P<code>.+?)(?P=ticks)"
     r"|\$(?P<inline>[^$]+)\$"
-    r"|(?P<plain>\||(?<=\w)_\b)",
+    r"|(?P<plain>[|*]|(?<=\w)_\b)",
     re.M | re.S,
 )
 
@@ -68,8 +68,8 @@ def _restructured(found: re.Match[str]) -> str:
         return textwrap.indent(f"\n.. math::\n\n{formula}\n", found["indent"])
     if found["plain"]:
         return "\\" + found["plain"]
-    if found["example"]:
-        return found["example"]
+    if found["kept"]:
+        return found["kept"]
     markup = f"``{found['code']}``" if found["code"] else f":math:`{found['inline'].strip()}`"
     # Inline markup may touch a word only through an escaped space.
     before, after = found.string[: found.start()][-1:], found.string[found.end() :][:1]
@@ -81,9 +81,10 @@ def _restructured(found: re.Match[str]) -> str:
 def skip_generated(
     app: Sphinx, kind: str, name: str, value: object, skip: bool, options: object
 ) -> bool:
-    """Leave out the members that NamedTuple and scikit-learn write docstrings for."""
+    """Leave out an estimator's method, and the members that NamedTuple and scikit-learn add."""
     field = (value.__doc__ or "").startswith("Alias for field")
-    return skip or field or bool(re.fullmatch(r"set_\w+_request", name))
+    borrowed = kind == "class" and re.fullmatch(r"method|set_\w+_request", name)
+    return skip or field or bool(borrowed)
 
 
 def setup(app: Sphinx) -> None:
