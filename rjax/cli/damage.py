@@ -84,8 +84,7 @@ def repair(folder: Path, out: Path, skip_bad: bool, model: Path | None) -> None:
     from tqdm import tqdm
 
     from rjax.io.files import replacing
-    from rjax.io.folders import open_files
-    from rjax.io.pictures import Picture
+    from rjax.io.legacy import Picture, open_files
 
     if not folder.is_dir() and folder.suffix.lower() != ".zip":
         raise rjax.InputError(f"{folder} must be a folder of pictures, or a zip of one")

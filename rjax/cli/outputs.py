@@ -65,7 +65,7 @@ def _holds(source: Path, file: Path) -> bool:
         return file.samefile(source)
     if is_own_output(file):
         return False
-    from rjax.io.folders import open_files
+    from rjax.io.legacy import open_files
 
     with open_files(source) as (names, _):
         members = (source / name for name in names)

@@ -2,120 +2,161 @@
 
 import gzip
 import math
-import zipfile
-import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from rjax.io.dataset import LABEL_NAMES, Dataset
+from rjax.core.errors import InputError
+from rjax.io.dataset import LABEL_TITLE, Dataset, Variable, words
+from rjax.io.formats import decoding
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_DAMAGED = (ValueError, TypeError, IndexError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
+_SMALLEST_SIDE = 8  # shorter rows of square length are not taken for images
+
+
+class _Cell(np.ndarray):
+    """A MATLAB cell array, stacked along its first axis."""
 
 
 def read_arrays(
-    path: Path, variable: str | None, labels: str | int | bool | None, axis: int | None
+    path: Path,
+    *,
+    labels: str | int | bool | None,
+    variable: str | None,
+    sample_axis: int | None,
+    image_shape: tuple[int, int] | Literal[False] | None,
 ) -> Dataset:
-    """Find the samples, their axis and their labels among a file's arrays."""
+    """Find the samples, their axis and their labels. The options are those of `load_data`."""
     matlab = path.suffix.lower() == ".mat"
-    try:
-        arrays = _mat(path) if matlab else _numpy(path)
-    except _DAMAGED as error:
-        raise ValueError(f"{path} cannot be read: {error}") from None
-    if variable is None:
-        variable = _the_samples(arrays)
-    data = _named(arrays, variable, "variable")
+    with decoding():
+        arrays = dict(
+            {".mat": _mat, ".npy": _npy, ".npz": _npz}.get(path.suffix.lower(), _idx)(path)
+        )
+    variable = variable or _the_samples(arrays)
+    data = _named(arrays, variable)
     if data.dtype.kind not in "buif" or data.ndim == 0 or data.size == 0:
-        raise ValueError(f"{path} must hold real numbers, not {data.dtype} of shape {data.shape}")
-    others = {name: array for name, array in arrays.items() if name != variable}
-    found = None if labels is False else _the_labels(others, labels, data.shape)
-    if axis is None:
-        axis = _sample_axis(data.shape, found, matlab)
-    if not -data.ndim <= axis < data.ndim or (found is not None and len(found) != data.shape[axis]):
-        raise ValueError(
-            f"sample_axis={axis} does not suit data of shape {data.shape} and its labels"
+        raise InputError(
+            f"{variable} must hold real numbers, not {data.dtype} of shape {data.shape}"
         )
-    return Dataset.numbered(np.moveaxis(data, axis, 0), found)
+    del arrays[variable]
+    if sample_axis is not None and not -data.ndim <= sample_axis < data.ndim:
+        raise InputError(f"there is no axis {sample_axis} in data of shape {data.shape}")
+    sample_axis = 0 if sample_axis is None and isinstance(data, _Cell) else sample_axis
+    axes = sorted({0, data.ndim - 1}) if sample_axis is None else [sample_axis]
+    label, classes = _the_labels(arrays, labels, [data.shape[axis] for axis in axes])
+    if classes is not None:
+        axes = [axis for axis in axes if data.shape[axis] == len(classes)]
+    if not matlab and sample_axis is None and axes != [0] and not (labels or _is_label(label)):
+        axes = [0] if 0 in axes else []  # a vector of another name may as well describe the columns
+    axis = (
+        axes[0]
+        if len(axes) == 1 or (axes and not matlab)
+        else _sample_axis(data.shape, image_shape, matlab)
+    )
+    source = Variable(variable, data.shape, axis, "F" if matlab else "C")
+    data = np.moveaxis(data.view(np.ndarray), axis, 0)
+    if image_shape is None and matlab and data.ndim == 2 and _is_square(data.shape[1]):
+        image_shape = (math.isqrt(data.shape[1]),) * 2
+    data = unflatten(data, image_shape, source.order) if image_shape else data
+    aside = {f"array {name!r}": "neither samples nor labels" for name in arrays if name != label}
+    return Dataset(data, classes, set_aside=aside, source=source)
 
 
-def read_idx(path: Path, labels: str | int | bool | None) -> Dataset:
-    """An IDX file, with the labels that lie beside it under MNIST's naming."""
-    beside = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
-    labelled = labels is not False and beside != path and beside.exists()
-    data, found = _idx(path), _idx(beside).astype(int) if labelled else None
-    if found is not None and found.shape != data.shape[:1]:
-        raise ValueError(f"{beside} holds {len(found)} labels for {len(data)} images")
-    return Dataset.numbered(data, found)
+def unflatten(data: np.ndarray, shape: tuple[int, int], order: Literal["C", "F"]) -> np.ndarray:
+    """Rows as images of this shape."""
+    if data.shape[1:] not in (shape, (math.prod(shape),)):
+        raise InputError(f"samples of shape {data.shape[1:]} are not images of {shape}")
+    return data.reshape(-1, *shape, order=order)
 
 
-def _idx(path: Path) -> np.ndarray:
-    try:
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        shape = np.frombuffer(content, ">u4", content[3], 4)
-        return np.frombuffer(content, _IDX_TYPES[content[2]], offset=4 + shape.nbytes).reshape(
-            shape
-        )
-    except (*_DAMAGED, KeyError) as error:
-        raise ValueError(f"{path} is not a whole IDX file ({error})") from None
+def _npy(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    yield "data", np.lib.format.open_memmap(path, "r")
 
 
-def _numpy(path: Path) -> dict[str, np.ndarray]:
-    if path.suffix.lower() == ".npy":
-        return {"data": np.lib.format.open_memmap(path, "r")}
+def _npz(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        return dict(archive)
+        for name in archive:
+            try:
+                yield name, np.asarray(archive[name])
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                yield name, np.array(None)  # to unpickle it would run code from the file
 
 
-def _mat(path: Path) -> dict[str, np.ndarray]:
-    import scipy.io
+def _idx(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """An IDX file, and the labels that lie beside it under MNIST's naming."""
+    beside = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+    for file, name in {beside: "labels", path: "images"}.items():
+        if file.exists():
+            content = (
+                gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+            )
+            shape = np.frombuffer(content, ">u4", content[3], 4)
+            yield (
+                name,
+                np.frombuffer(content, _IDX_TYPES[content[2]], offset=4 + shape.nbytes).reshape(
+                    shape
+                ),
+            )
+
+
+def _mat(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    import pymatreader
     import scipy.sparse
 
-    try:
-        variables = scipy.io.loadmat(path, simplify_cells=True, spmatrix=False)
-    except NotImplementedError:
-        raise ValueError("it is a v7.3 file; in MATLAB, save it again with -v7") from None
-    except scipy.io.matlab.MatReadError as error:
-        raise ValueError(error) from None
+    def flatten(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:
+        if isinstance(value, dict):
+            for key in sorted(key for key in value if not key.startswith(("__", "#"))):
+                yield from flatten(f"{name}.{key}".lstrip("."), value[key])
+        elif isinstance(value, list):
+            yield name, _stacked(value)
+        else:
+            yield name, value.toarray() if scipy.sparse.issparse(value) else np.asarray(value)  # type: ignore[attr-defined]
 
-    def flatten(fields: dict[str, Any], prefix: str) -> dict[str, np.ndarray]:
-        arrays: dict[str, np.ndarray] = {}
-        for name, value in fields.items():
-            if isinstance(value, dict):
-                arrays |= flatten(value, f"{prefix}{name}.")
-            elif scipy.sparse.issparse(value):
-                arrays[prefix + name] = value.toarray()
-            elif isinstance(value, np.ndarray):
-                cells = value.dtype == object and len({np.shape(c) for c in value.flat}) == 1
-                arrays[prefix + name] = np.stack(list(value.flat), -1) if cells else value
-        return arrays
-
-    return flatten(variables, "")
+    return flatten("", pymatreader.read_mat(path))
 
 
-def _named(arrays: dict[str, np.ndarray], name: Any, option: str) -> np.ndarray:
+def _stacked(cells: list) -> np.ndarray:
+    """Nested lists of like arrays as one, in the order in which MATLAB counts cells."""
+    while cells and all(isinstance(row, list) and len(row) == len(cells[0]) for row in cells):
+        cells = [cell for column in zip(*cells, strict=True) for cell in column]
+    if any(isinstance(cell, list) for cell in cells) or len({*map(np.shape, cells)}) != 1:
+        return np.array(None)
+    return np.array(cells).view(_Cell)
+
+
+def _named(arrays: dict[str, np.ndarray], name: object) -> np.ndarray:
     if name not in arrays:
-        raise ValueError(f"{option}={name!r} is not among the file's arrays: {', '.join(arrays)}")
-    return arrays[name]
+        raise InputError(f"there is no array {name!r}, only {', '.join(arrays)}")
+    return arrays[str(name)]
 
 
 def _the_samples(arrays: dict[str, np.ndarray]) -> str:
     names = [
-        name
-        for name, array in arrays.items()
-        if len(arrays) == 1 or (array.ndim > 1 and _as_labels(array) is None)
+        n for n, a in arrays.items() if a.ndim > 1 and not _is_label(n) and _as_labels(a) is None
     ]
-    if len(names) != 1:
+    names = [n for n in names if arrays[n].dtype != bool and "mask" not in words(n)] or names
+    if len(names) != 1 and len(arrays) != 1:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-        raise ValueError(f"pass variable=NAME to say which array holds the samples: {shapes}")
-    return names[0]
+        remedy = {"variable": max(names or arrays, key=lambda n: arrays[n].size)} if arrays else {}
+        raise InputError(
+            f"it is unclear which array holds the samples: {shapes or 'there is none'}", **remedy
+        )
+    return next(iter(names or arrays))
+
+
+def _is_label(name: str | None) -> bool:
+    title = words((name or "").split(".")[-1])
+    return title == "y" or bool(LABEL_TITLE.fullmatch(title))
 
 
 def _as_labels(array: np.ndarray) -> np.ndarray | None:
     """A row, a column or a one-hot matrix as a vector."""
-    array = array.squeeze()
-    if array.ndim == 1:
+    array = np.asarray(array).squeeze()
+    if array.ndim == 1 and array.dtype != object:
         whole = array.dtype.kind in "uf" and np.isfinite(array).all() and not (array % 1).any()
         return array.astype(int) if whole else array
     if array.ndim == 2 and array.dtype.kind in "buif":
@@ -126,44 +167,52 @@ def _as_labels(array: np.ndarray) -> np.ndarray | None:
 
 
 def _the_labels(
-    arrays: dict[str, np.ndarray], name: Any, shape: tuple[int, ...]
-) -> np.ndarray | None:
-    if name is not None:
-        arrays = {name: _named(arrays, name, "labels")}
-    vectors = {key: _as_labels(array) for key, array in arrays.items()}
-    fitting = {key: v for key, v in vectors.items() if v is not None and len(v) in shape}
-    usual = [key for key in vectors if key == name or key.lower().split(".")[-1] in LABEL_NAMES]
-    if len(usual) == 1 and usual[0] not in fitting:
-        raise ValueError(
-            f"{usual[0]} has no label for each sample of {shape}; pass labels=False to ignore it"
+    arrays: dict[str, np.ndarray], given: object, lengths: list[int]
+) -> tuple[str | None, np.ndarray | None]:
+    """The array that is named as labels, or else the one whose whole numbers or words repeat."""
+    if given is False:
+        return None, None
+    named = (
+        {str(given): _named(arrays, given)}
+        if given is not None
+        else {n: a for n, a in arrays.items() if _is_label(n)}
+    )
+    found = {}
+    for name, array in (named or arrays).items():
+        grid = named and array.size in lengths  # as beside a cell array of the same shape
+        vector = _as_labels(array.ravel("F") if grid else array)
+        if vector is None or len(vector) not in lengths:
+            continue
+        if named or (vector.dtype.kind != "f" and len(np.unique(vector)) < len(vector)):
+            found[name] = vector
+    if named and not found:
+        name, array = next(iter(named.items()))
+        why = (
+            "holds objects, which are never unpickled"
+            if array.dtype == object
+            else "has no label for each sample"
         )
-    choices = usual or [key for key, vector in fitting.items() if vector.dtype.kind != "f"]
-    if len(choices) > 1:
-        raise ValueError(
-            f"pass labels=NAME to say which array holds the labels: {', '.join(choices)}"
-        )
-    return fitting[choices[0]] if choices else None
+        raise InputError(f"{name} {why}", labels=False)
+    if len(found) > 1:
+        raise InputError(f"the labels could be any of {', '.join(found)}", labels=next(iter(found)))
+    return next(iter(found.items()), (None, None))
 
 
-def square_side(size: int) -> int | None:
-    """The side of the square image that this many values would make, from 8 by 8 up."""
-    side = math.isqrt(size)
-    return side if side >= 8 and side * side == size else None
+def _is_square(size: int) -> bool:
+    return size >= _SMALLEST_SIDE**2 and math.isqrt(size) ** 2 == size
 
 
-def _sample_axis(shape: tuple[int, ...], labels: np.ndarray | None, matlab: bool) -> int:
-    axes = [a for a in sorted({0, len(shape) - 1}) if labels is None or shape[a] == len(labels)]
-    if not matlab and 0 in axes:
-        return 0
-    if len(axes) == 2:  # go by which choice leaves square images
-        rests = {axis: shape[:axis] + shape[axis + 1 :] for axis in axes}
-        axes = [
-            a
-            for a, rest in rests.items()
-            if (rest[0] == rest[1] if rest[1:] else square_side(rest[0]))
-        ]
-    if len(axes) != 1:
-        raise ValueError(
-            f"the samples could lie at either end of {shape}: pass sample_axis=0 or sample_axis=-1"
+def _sample_axis(shape: tuple[int, ...], image_shape: object, matlab: bool) -> int:
+    """The end of a MATLAB array that leaves images of the given shape, or else square ones."""
+    rests = {0: shape[1:], len(shape) - 1: shape[:-1]}
+    if isinstance(image_shape, tuple):
+        axes = [axis for axis, rest in rests.items() if math.prod(rest) == math.prod(image_shape)]
+    elif len(shape) > 2:
+        axes = [axis for axis, rest in rests.items() if rest[0] == rest[1]]
+    else:  # a square count of rows proves nothing: many tables have 100 or 400
+        axes = [0] if _is_square(shape[-1]) and not _is_square(shape[0]) else []
+    if len(axes) != 1 or not matlab:
+        raise InputError(
+            f"the samples could lie along the first (0) or last (-1) axis of {shape}", sample_axis=0
         )
     return axes[0]

@@ -1,79 +1,83 @@
-"""The cells of a delimited text file or an ARFF file, as text."""
+"""What a cell of a table holds: a number as people write it, a gap, or a date."""
 
-import csv
-import io
+import re
+import unicodedata
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterable
 
-import numpy as np
-import pandas as pd
-from scipy.io import arff
+from rjax.core.errors import InputError
 
-MOST_BYTES = 2**29
-_DELIMITERS = "\t;|, "  # a comma comes late, since it may be a decimal mark
-
-
-def read_cells(path: Path) -> pd.DataFrame:
-    """The table's cells, indexed by line number, without titles, blank lines or empty columns."""
-    lines = io.StringIO(_text(path)).readlines()
-    tail = [line for line in lines[-50:] if line.strip()]
-    delimiter = max(_DELIMITERS, key=lambda mark: round(_evenness(_split(tail, mark)), 1))
-    rows = _split(lines, delimiter)
-    while rows and sum(map(bool, rows[first := next(iter(rows))])) < 2:
-        del rows[first]
-    if not rows:
-        raise ValueError(f"{path} holds no table of two or more columns")
-    width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    for line, row in list(rows.items()):
-        if len(row) >= width or any(cell[:1].isdigit() for cell in row):
-            break
-        if len(row) == width - 1:  # R writes no title above the row names
-            rows[line] = ["", *row]
-            break
-        del rows[line]
-    for line, row in rows.items():
-        if any(row[width:]):
-            raise ValueError(f"line {line} of {path} has {len(row)} cells, and most have {width}")
-    filled = [(row + [""] * width)[:width] for row in rows.values()]
-    cells = np.array(filled, object)
-    return pd.DataFrame(cells[:, [*map(any, cells.T)]], list(rows), dtype=object)
-
-
-def read_arff_cells(path: Path) -> pd.DataFrame:
-    """The same for ARFF, with the attribute names as the first row."""
-    try:
-        records, _ = arff.loadarff(io.StringIO(_text(path)))
-    except (arff.ArffError, ValueError, IndexError, NotImplementedError, StopIteration) as error:
-        raise ValueError(f"{path} cannot be read as ARFF: {error!r}") from None
-    rows = [[c.decode() if isinstance(c, bytes) else repr(c) for c in r] for r in records.tolist()]
-    return pd.DataFrame([list(records.dtype.names), *rows], dtype=object)
-
-
-def _text(path: Path) -> str:
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path} is over {MOST_BYTES >> 20} MB of text: save it as .npy")
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path} is not UTF-8 text (byte {error.start}): save it as CSV UTF-8"
-        ) from None
-    if "\0" in text:
-        raise ValueError(f"{path} is not UTF-8 text (it holds NUL bytes): save it as CSV UTF-8")
-    return text
-
-
-def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
-    reader = csv.reader(
-        (line.strip(" \n") + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True
+GAPS = {"", "?", ".", "-", "--", "---", "–", "—", "NA", "na", "N/A", "n/a", "n.a.", "<NA>"}
+GAPS |= {"NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "missing"}
+GAPS |= {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"}
+_SYMBOLS = "%$€£¥"
+_NUMBER = {
+    decimal: re.compile(
+        rf"[-+]?((\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)(\{decimal}\d*)?|\{decimal}\d+)"
+        r"([eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
     )
-    try:
-        rows = [(reader.line_num, [*map(str.strip, row)]) for row in reader]
-    except csv.Error as error:
-        raise ValueError(f"line {reader.line_num} cannot be split into cells: {error}") from None
-    return {line: row for line, row in rows if any(row)}
+    for decimal, group in (".,", ",.")
+}
+# A number that may carry a bound or a unit, such as <0.01 or 5 kg.
+QUANTITY = re.compile(
+    rf"[-+<>=≤≥~≈({_SYMBOLS} ]*[.,]?\d+([.,'’ ]\d+)*([eE][-+]?\d+)?\.?( ?[^\d.,;|\t-]{{1,7}}[23]?)?"
+)
+DATE = re.compile(
+    r"\d{1,4}([-./])\d\d?\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}[-/](\d\d|[QW]\d+)"
+    r"|(\d\d?[-. ]*)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d[-\d:, ]*",
+    re.IGNORECASE,
+)
 
 
-def _evenness(rows: dict[int, list[str]]) -> float:
-    """The share of rows that a delimiter cuts into two or more cells."""
-    return sum(len(row) > 1 for row in rows.values()) / max(len(rows), 1)
+def tidy(cell: str) -> str:
+    """A title, name or label, spelled one way."""
+    return unicodedata.normalize("NFC", cell).strip()
+
+
+def plain(cell: str) -> str:
+    """A cell with ordinary digits, spaces and minus signs."""
+    return unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-").strip()
+
+
+def number(cell: str, decimal: str) -> float:
+    """The value of a plain cell, or NaN if it is not a number."""
+    if not _NUMBER[decimal].fullmatch(cell):
+        return float("nan")
+    return float(re.sub("[, '’]" if decimal == "." else "[. '’]", "", cell).replace(",", "."))
+
+
+def bare(cell: str) -> str:
+    """A plain cell without a bound, a per cent sign or a currency."""
+    return re.sub(f" ?[<>{_SYMBOLS}] ?", "", cell)
+
+
+def is_number(cell: str) -> bool:
+    """Whether a plain cell is a number, with either decimal mark."""
+    return any(pattern.fullmatch(bare(cell)) for pattern in _NUMBER.values())
+
+
+def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
+    """The mark that these plain cells show to be the decimal one, or None if they show none."""
+    votes: Counter[str] = Counter()
+    doubtful = None
+    for cell in map(bare, cells):
+        marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+        if len(marks) == 1:
+            votes.update(marks)
+        elif marks and ("," in cell or ("." in cell and delimiter == ";")):
+            doubtful = cell
+    if doubtful and not votes:
+        raise InputError(
+            f"the mark in {doubtful!r} may be decimal or may group thousands; say which mark, "
+            "'.' or ',', is the decimal one",
+            decimal=",",
+        )
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def numbers(cells: list[str], decimal: str) -> list[float]:
+    """Plain cells as values. A per cent sign or a currency is left out if all of them have it."""
+    for symbol in _SYMBOLS:
+        if all(symbol in cell for cell in cells):
+            cells = [cell.replace(symbol, "").strip() for cell in cells]
+    return [number(cell, decimal) for cell in cells]

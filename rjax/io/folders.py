@@ -1,190 +1,190 @@
-"""A folder of pictures, or a zip of one."""
+"""A stack of pictures: a folder, a zip of one, or a single file of pages or frames."""
 
+import itertools
+import math
 import os
 import posixpath
 import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 from natsort import natsorted
-from PIL import Image, UnidentifiedImageError
 from tqdm import tqdm
 
-from rjax.io.dataset import Dataset
-from rjax.io.pictures import Picture
+from rjax.core.errors import InputError
+from rjax.io.dataset import Dataset, Page
+from rjax.io.formats import HIDDEN, VIDEOS, decoding
+from rjax.io.pictures import File, NotAPicture, Picture, read_pictures
 
 MOST_BYTES = 8 * 2**30  # of float32 pixels held at once
 _KEPT_BYTES = 2**28  # a lazy read keeps no more decoded pictures than this
-_PICTURE_SUFFIXES = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".pgm",
-    ".ppm",
-    ".pbm",
-    ".webp",
-    ".avif",
-    ".heic",
-    ".jp2",
-    ".tga",
-}
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    Image.DecompressionBombError,
-)
+_SPLIT = re.compile(r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval)[-_ ]?(set|data)?", re.I)
 
 
 @dataclass(frozen=True)
 class PictureStack:
-    """Pictures that are decoded when they are indexed."""
+    """Pictures that are decoded when they are sliced."""
 
-    path: Path
-    names: list[str]
+    files: dict[str, File]
+    pages: list[Page]
     shape: tuple[int, ...]
     dtype = np.dtype(np.float32)
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.pages)
 
     def __getitem__(self, index: slice) -> np.ndarray:
-        colour, size = len(self.shape) == 4, (self.shape[1], self.shape[2])
-        with open_files(self.path) as (_, read):
-            return np.stack(
-                [Picture.decode(read(n)).values(colour, size) for n in self.names[index]]
-            )
+        pages, size = self.pages[index], (self.shape[1], self.shape[2])
+        data, place = (
+            np.empty((len(pages), *self.shape[1:]), self.dtype),
+            {p: i for i, p in enumerate(pages)},
+        )
+        for name, group in itertools.groupby(pages, lambda page: page.file):
+            wanted = {page.index for page in group}
+            for i, picture in itertools.islice(
+                read_pictures(self.files[name], wanted), len(wanted)
+            ):
+                data[place[Page(name, i)]] = picture.values(len(self.shape) == 4, size)
+        return data
 
 
-@contextmanager
-def open_files(path: Path) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
-    """The names of the visible files, in natural order, and a function that reads one."""
+def list_files(path: Path) -> dict[str, File]:
+    """The files of a folder or a zip, hidden ones too, by their names there in natural order."""
+    files: dict[str, File] = {path.name: path}
     if path.is_dir():
         walk = os.walk(path, followlinks=True, onerror=_raise)
-        folders = [(Path(top).relative_to(path).parts, files) for top, _, files in walk]
-        names = ["/".join((*parts, file)) for parts, files in folders for file in files]
-        yield _visible(names), lambda name: (path / name).read_bytes()
-        return
-    with zipfile.ZipFile(path) as archive:
-        names = _visible([entry.filename for entry in archive.infolist() if not entry.is_dir()])
-        if climbing := [
-            name for name in names if name.startswith("/") or "..\\" in name or ":" in name[:2]
-        ]:
-            raise ValueError(f"{path} holds a name that points outside it: {climbing[0]}")
-        common = posixpath.commonpath([posixpath.dirname(name) for name in names] or [""])
-        wrapper = common + "/" * bool(common)
-        yield [n.removeprefix(wrapper) for n in names], lambda name: archive.read(wrapper + name)
+        folders = [(Path(top), Path(top).relative_to(path).parts, names) for top, _, names in walk]
+        files = {"/".join((*parts, n)): top / n for top, parts, names in folders for n in names}
+    elif path.suffix.lower() == ".zip":
+        root = zipfile.Path(path)
+        names = [name for name in root.root.namelist() if not name.endswith("/")]
+        for name in filter(re.compile(r"^[/\\]|^.:|(^|[/\\])\.\.[/\\]").search, names):
+            raise InputError(f"it holds a name that points outside it: {name}")
+        shown = [posixpath.dirname(name) for name in names if not HIDDEN.search(name)]
+        wrapper = posixpath.commonpath(shown or [""]) + "/"
+        files = {name.removeprefix(wrapper): root / name for name in names}
+    return {name: files[name] for name in natsorted(sorted(files), key=lambda n: n.split("/"))}
 
 
 def _raise(error: OSError) -> None:
     raise error
 
 
-def _visible(names: list[str]) -> list[str]:
-    shown = [name for name in names if not re.search(r"(^|/)(\.|__MACOSX/)", name)]
-    return natsorted(sorted(shown), key=lambda name: name.split("/"))
-
-
-def read_folder(
+def read_stack(
     path: Path,
+    *,
     labels: str | int | bool | None,
     colour: bool,
     resize: tuple[int, int] | None,
+    frame_step: int,
     skip_bad: bool,
     lazy: bool,
 ) -> Dataset:
-    """Every picture under `path`. Other files, such as a README, are passed over."""
-    values: dict[str, np.ndarray] = {}
-    sizes: dict[str, tuple[int, ...]] = {}
+    """Every picture in `path`. The options are those of `load_data`."""
+    files = list_files(path)
+    aside: dict[str, str] = {}
     problems: dict[str, str] = {}
-    any_colour, total = False, 0
-    with open_files(path) as (names, read):
-        for name in tqdm(names, "reading", unit="file", delay=2, leave=False):
-            try:
-                picture = _picture(name, read(name))
-            except _UNREADABLE as error:
-                problems[name] = str(error)
-                continue
-            if picture is None:
-                continue
-            pixels = picture.values(colour, resize)
-            sizes[name], total = pixels.shape[:2], total + pixels.nbytes
-            any_colour |= picture.channels == 3
-            if (
-                not lazy
-                and max(total, len(names) * total / len(sizes) * (len(sizes) > 9)) > MOST_BYTES
-            ):
-                raise ValueError(
-                    f"{path} holds over {MOST_BYTES >> 30} GB of pixels: pass resize or lazy"
-                )
-            if not lazy or total <= _KEPT_BYTES:
-                values[name] = pixels
-    usual = Counter(sizes.values()).most_common(1)[0][0] if sizes else ()
-    for name, size in sizes.items():
-        if size != usual:
-            problems[name] = "it is {}x{}, and most are {}x{}".format(*size, *usual)
-    names = [name for name in sizes if name not in problems]
-    _report(path, problems, skip_bad and bool(names))
-    if not names:
-        raise ValueError(f"{path} holds no pictures; to read a table or an array, name its file")
-    colour &= any_colour
-    if len(values) < len(sizes):
-        return Dataset(
-            PictureStack(path, names, (len(names), *usual) + (3,) * colour),
-            _labels(names, labels),
-            names,
+    kinds: dict[Page, tuple[tuple[int, ...], str]] = {}
+    kept, total, any_colour = bytearray(), 0, False  # grows in place, where stacking would copy
+
+    def pictures() -> Iterator[tuple[Page, Picture]]:
+        for name, file in files.items():
+            if file != path and (hidden := HIDDEN.search(name)):
+                aside[name[: hidden.end()]] = "hidden"
+            elif file != path and file.suffix.lower() in VIDEOS:
+                aside[name] = "a video, which is read only when it is named"
+            else:
+                try:
+                    with decoding():
+                        yield from ((Page(name, i), picture) for i, picture in read_pictures(file))
+                except NotAPicture as error:
+                    aside[name] = error.cause
+                except InputError as error:
+                    problems[name] = error.cause
+
+    chosen = itertools.islice(pictures(), 0, None, frame_step)
+    expected = len(files) // frame_step if len(files) > 1 else None
+    for page, picture in tqdm(chosen, "reading", expected, unit="picture", delay=2, leave=False):
+        values = picture.values(colour and picture.channels == 3, resize)
+        kinds[page], total = (values.shape[:2], picture.scale), total + values.nbytes
+        any_colour |= values.ndim == 3
+        left = (
+            len(files) - len(kinds) * frame_step - len(aside) if len(kinds) > 9 and not aside else 0
         )
-    data = np.stack(
-        [values[n] if colour or values[n].ndim == 2 else values[n][..., 0] for n in names]
-    )
-    return Dataset(data, _labels(names, labels), names)
+        if not lazy and total * (1 + max(left, 0) / frame_step / len(kinds)) > MOST_BYTES:
+            cause = f"it holds over {MOST_BYTES >> 30} GB of pixels"
+            half = (len(values) // 2, values.shape[1] // 2)
+            raise InputError(cause, resize=half, frame_step=2 * frame_step, lazy=True)
+        if not lazy or total <= _KEPT_BYTES:
+            kept += np.ascontiguousarray(values).data
 
-
-def _picture(name: str, content: bytes) -> Picture | None:
-    if not content:
-        raise ValueError("the file is empty")
-    try:
-        return Picture.decode(content)
-    except UnidentifiedImageError:
-        if PurePosixPath(name).suffix.lower() in _PICTURE_SUFFIXES:
-            raise ValueError("it is not in a picture format that can be read") from None
-        return None
-
-
-def _report(path: Path, problems: dict[str, str], skip: bool) -> None:
-    listing = "; ".join(f"{name} ({why})" for name, why in problems.items())
-    if problems and not skip:
-        raise ValueError(
-            f"{len(problems)} file(s) in {path} cannot be used: {listing}. Pass skip_bad=True to "
-            "leave them out, or resize=(h, w) to bring all pictures to one size"
-        )
+    counts = Counter(page.file for page in kinds)
+    names = {p: p.file if counts[p.file] == 1 else f"{p.file}#{p.index}" for p in kinds}
+    ((size, scale), _), *_ = Counter(kinds.values()).most_common(1) or [(((), ""), 0)]
+    remedies: dict[str, object] = {"skip_bad": True}
+    for page, (own_size, own_scale) in kinds.items():
+        if own_scale != scale:
+            problems[names[page]] = (
+                f"its {own_scale} pixels have another scale than the {scale} ones"
+            )
+        elif own_size != size:
+            problems[names[page]] = "it is {}x{}, and most are {}x{}".format(*own_size, *size)
+            remedies["resize"] = size
+    pages = [page for page in kinds if names[page] not in problems]
     if problems:
-        warnings.warn(f"skipped {len(problems)} file(s): {listing}", stacklevel=4)
+        listing = "; ".join(f"{name} ({why})" for name, why in problems.items())
+        if not skip_bad or not pages:
+            raise InputError(
+                f"{len(problems)} picture(s) cannot be used: {listing}", **remedies if pages else {}
+            )
+        warnings.warn(f"skipped {len(problems)} picture(s): {listing}", stacklevel=3)
+    if not pages:
+        raise InputError(
+            "it holds no pictures; to read a table, an array or a video, name its file"
+        )
+
+    stack = PictureStack(files, pages, (len(pages), *size) + (3,) * any_colour)
+    if len(pages) == len(kinds) and len(kept) == math.prod(stack.shape) * stack.dtype.itemsize:
+        data = np.frombuffer(kept, stack.dtype).reshape(stack.shape)
+    else:  # some were left out, or are grey among colour ones
+        kept.clear()
+        data = stack if lazy else stack[:]  # type: ignore[assignment]
+    classes = _labels([page.file for page in pages], labels)
+    return Dataset(data, classes, [names[page] for page in pages], None, aside | problems, pages)
 
 
 def _labels(names: list[str], pattern: str | int | bool | None) -> np.ndarray | None:
+    if pattern is None:
+        return _classes([name.split("/")[:-1] for name in names])
     if pattern is False:
         return None
-    if pattern is None:
-        folders = [name.rpartition("/")[0] for name in names]
-        return np.array(folders) if len(set(folders)) > 1 else None
     try:
         matches = [re.search(str(pattern), name) for name in names]
     except re.error as error:
-        raise ValueError(f"labels={pattern!r} is not a regular expression: {error}") from None
+        raise InputError(
+            f"the labels' pattern {pattern!r} is not a regular expression: {error}"
+        ) from None
     if None in matches:
-        raise ValueError(f"labels={pattern!r} does not match {names[matches.index(None)]}")
+        raise InputError(
+            f"the labels' pattern {pattern!r} does not match {names[matches.index(None)]}"
+        )
     return np.array([match[match.lastindex or 0] for match in matches if match])
+
+
+def _classes(paths: list[list[str]]) -> np.ndarray | None:
+    """The folders that pictures lie in, less those that split them for training and testing."""
+    if all(any(map(_SPLIT.fullmatch, path)) for path in paths):
+        paths = [[folder for folder in path if not _SPLIT.fullmatch(folder)] for path in paths]
+    folders = ["/".join(path) for path in paths]
+    if 1 < len({path[-1] for path in paths if path}) < len(set(folders) - {""}):
+        raise InputError(
+            "the classes may be the outer or the inner folders; give a pattern for their names, "
+            "such as this one for the inner",
+            labels="([^/]+)/[^/]+$",
+        )
+    return np.array(folders) if len(set(folders)) > 1 else None

@@ -1,46 +1,43 @@
-"""One picture file: its pixels as stored, and on a common scale of 0 to 255."""
+"""The pictures in one file: their pixels as stored, and on a common scale of 0 to 255."""
 
-import io
+import sys
+import zipfile
+from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
-from rjax.io.files import replacing
+from rjax.core.errors import InputError
+from rjax.io.formats import PICTURES, UNSUPPORTED, VIDEOS
 
+File = Path | zipfile.Path
+
+_EVERY = range(sys.maxsize)
 _LUMA = np.array([299, 587, 114])
-_LOSSLESS = {"PNG", "TIFF", "BMP", "PPM", "TGA"}
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Pillow tells these apart by their content, and decodes all but PNG, of which it would keep 8 bits.
+_FORMATS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "QOI", "PCX", "SGI"]
+_FORMATS += ["SUN", "DDS", "ICO", "PSD", "TGA"]
+
+
+class NotAPicture(InputError):
+    """A file that neither its name nor its content makes a picture to analyse."""
 
 
 class Picture(NamedTuple):
-    """Upright pixels of shape (h, w, channels): grey or RGB, then alpha if there is any."""
+    """Pixels (h, w, channels) as stored: grey or RGB, then alpha if there is any.
+
+    A grey level is a stored value over `step`, or 255 less that if `inverted`. `orientation` is
+    EXIF's code, from 1 to 8.
+    """
 
     pixels: np.ndarray
     format: str
-    profile: bytes | None
-
-    @classmethod
-    def decode(cls, content: bytes) -> "Picture":
-        """Decode whatever Pillow recognises, whatever the file is called."""
-        with Image.open(io.BytesIO(content)) as image:
-            kind, profile = image.format or "", image.info.get("icc_profile")
-            if kind != "MPO" and getattr(image, "n_frames", 1) > 1:
-                raise ValueError("it holds several frames")
-            if len(image.getbands()) > 1 and ";16" in str(image.tile) and kind in ("PNG", "TIFF"):
-                import imagecodecs  # Pillow keeps only 8 bits of each colour
-
-                return cls(imagecodecs.imread(content, kind.lower()), kind, profile)
-            ImageOps.exif_transpose(image, in_place=True)
-            deep = image.mode.startswith("I;16") or (image.mode == "I" and kind == "PPM")
-            mode, profile = image.mode, None if image.mode == "CMYK" else profile
-            if not deep and mode not in ("I", "F"):
-                mode = (
-                    "L" if mode in ("1", "L", "LA") else "RGB"
-                ) + "A" * image.has_transparency_data
-            pixels = np.atleast_3d(np.asarray(image if mode == image.mode else image.convert(mode)))
-        pixels = pixels.astype(np.uint16) if deep else pixels
-        return cls(pixels, kind, profile)
+    step: float = 1
+    orientation: int = 1
+    inverted: bool = False
 
     @property
     def channels(self) -> int:
@@ -48,16 +45,36 @@ class Picture(NamedTuple):
         return 1 if self.pixels.shape[2] < 3 else 3
 
     @property
-    def step(self) -> int:
-        """Stored units to one grey level."""
-        return 257 if self.pixels.dtype == np.uint16 else 1
+    def scale(self) -> str:
+        """Signed, 32-bit and floating-point pixels have no white, so they keep their values."""
+        dtype = self.pixels.dtype
+        return (
+            "8 or 16-bit"
+            if dtype in (np.uint8, np.uint16)
+            else "float"
+            if dtype.kind == "f"
+            else dtype.name
+        )
+
+    def upright(self, array: np.ndarray) -> np.ndarray:
+        """An array (h, w, ...) that lies as the stored pixels do, turned upright."""
+        array = array.swapaxes(0, 1) if self.orientation in (5, 6, 7, 8) else array
+        array = array[::-1] if self.orientation in (3, 4, 7, 8) else array
+        return array[:, ::-1] if self.orientation in (2, 3, 6, 7) else array
 
     def values(self, colour: bool, size: tuple[int, int] | None = None) -> np.ndarray:
-        """Float grey levels (h, w), or RGB (h, w, 3), resized to `size` if that is given."""
-        planes = self.pixels[..., : self.channels]
+        """Upright grey levels (h, w), or RGB (h, w, 3), resized to `size` if that is given."""
+        planes, alpha = np.split(self.upright(self.pixels), [self.channels], axis=2)
         if self.channels == 3 and not colour:
             planes = planes @ _LUMA[:, None] / 1000
         planes = planes.astype(np.float32) / self.step
+        planes = 255 - planes if self.inverted else planes
+        if alpha.size and alpha.min() < alpha.max():
+            opacity = alpha / np.float32(
+                255 * self.step if self.scale == "8 or 16-bit" else alpha.max()
+            )
+            paper = 0 if (planes[alpha[..., 0] > 0] == 255).all() else 255  # white ink needs black
+            planes = (opacity * planes + (1 - opacity) * paper).astype(np.float32)
         if size is not None and planes.shape[:2] != size:
             resized = (
                 Image.fromarray(plane).resize(size[::-1], Image.Resampling.BILINEAR)
@@ -66,31 +83,128 @@ class Picture(NamedTuple):
             planes = np.dstack([np.asarray(plane) for plane in resized])
         return np.broadcast_to(planes, (*planes.shape[:2], 3)) if colour else planes[..., 0]
 
-    def patched(self, values: np.ndarray, mask: np.ndarray) -> "Picture":
-        """This picture with `values` under the mask; its depth, alpha and other pixels stay."""
-        fill = np.atleast_3d(values)[mask] * self.step
-        if self.channels < fill.shape[1]:
-            fill = fill @ _LUMA[:, None] / 1000
-        if np.issubdtype(self.pixels.dtype, np.integer):
-            limits = np.iinfo(self.pixels.dtype)
-            fill = np.clip(np.rint(fill), limits.min, limits.max)
-        pixels = self.pixels.copy()
-        pixels[mask, : self.channels] = fill
-        return self._replace(pixels=pixels)
 
-    @property
-    def is_rewritable(self) -> bool:
-        """Whether its own format can hold new pixels without loss."""
-        return self.format in _LOSSLESS and not (self.format == "BMP" and self.pixels.shape[2] == 4)
+def read_pictures(file: File, wanted: Container[int] = _EVERY) -> Iterator[tuple[int, Picture]]:
+    """Each page or frame of a file with its index, or only the `wanted` ones."""
+    suffix = file.suffix.lower()
+    if suffix in UNSUPPORTED:
+        raise InputError(f"{UNSUPPORTED[suffix]} files are not supported; convert them to TIFF")
+    with file.open("rb") as stream:
+        signature = stream.read(4)
+        stream.seek(0)
+        if suffix in VIDEOS:
+            yield from _video(stream, wanted)
+        elif signature in _TIFF_SIGNATURES:
+            yield from _tiff(stream, wanted)
+        else:
+            yield from _pillow(stream, wanted, suffix in PICTURES, not signature)
 
-    def save(self, path: Path) -> None:
-        """Write in the picture's own format if that loses nothing, and otherwise as PNG."""
-        kind = self.format if self.is_rewritable else "PNG"
-        pixels = self.pixels[..., 0] if self.pixels.shape[2] == 1 else self.pixels
-        with replacing(path) as temporary:
-            if pixels.ndim == 3 and pixels.dtype == np.uint16:
-                import imagecodecs
 
-                imagecodecs.imwrite(temporary, pixels, kind.lower())
-            else:
-                Image.fromarray(pixels).save(temporary, kind, icc_profile=self.profile)
+def _pillow(
+    stream: IO[bytes], wanted: Container[int], expected: bool, empty: bool
+) -> Iterator[tuple[int, Picture]]:
+    try:
+        image = Image.open(stream, formats=_FORMATS)
+    except (OSError, ValueError):
+        if expected:
+            raise InputError(
+                "the file is empty" if empty else "it is damaged or in an unknown format"
+            ) from None
+        raise NotAPicture("not a picture") from None
+    if image.info.get("rjax") == "figure":
+        raise NotAPicture("a figure that rjax drew")
+    # The method of the base class leaves a PNG undecoded.
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    kind = image.format or ""
+    frames = getattr(image, "n_frames", 1) if kind in ("GIF", "WEBP", "AVIF", "PNG") else 1
+    for index in filter(wanted.__contains__, range(frames)):
+        if kind == "PNG":
+            import imagecodecs
+
+            stream.seek(0)
+            content = stream.read()
+            pixels = (
+                imagecodecs.apng_decode(content, index=index)
+                if frames > 1
+                else imagecodecs.png_decode(content)
+            )
+        else:
+            if index:
+                image.seek(index)
+            pixels = _grey_or_rgb(image)
+        yield (
+            index,
+            Picture(
+                np.atleast_3d(pixels), kind, 257 if pixels.dtype == np.uint16 else 1, orientation
+            ),
+        )
+
+
+def _grey_or_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(image, np.float32 if image.mode == "F" else np.uint16)
+    mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _tiff(stream: IO[bytes], wanted: Container[int]) -> Iterator[tuple[int, Picture]]:
+    import tifffile
+
+    with tifffile.TiffFile(stream, name="picture.tif") as tiff:
+        count = len(tiff.pages)
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if any(tiff.filehandle.read(4)) or count < (tiff.imagej_metadata or {}).get("images", 1):
+            raise InputError(f"only {count} of its pages can be found")
+        for index in filter(wanted.__contains__, range(count)):
+            page = tiff.pages[index].aspage()
+            if page.is_reduced or page.is_mask:
+                continue
+            model, bits = page.photometric.name, page.bitspersample
+            pixels = np.moveaxis(page.asarray(squeeze=False), 0, -2).reshape(
+                page.imagelength, page.imagewidth, -1
+            )
+            pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+            step = (2**bits - 1) / 255 if pixels.dtype in (np.uint8, np.uint16) else 1
+            if model == "PALETTE":
+                pixels, step = (page.colormap.T[pixels[..., 0]] >> 8).astype(np.uint8), 1
+            elif model == "SEPARATED" and pixels.shape[2] == 4 and bits == 8:
+                pixels = _grey_or_rgb(
+                    Image.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
+                )
+            elif model == "RGB" or (model == "YCBCR" and page.compression.name.endswith("JPEG")):
+                pixels = pixels[..., : 3 + any(page.extrasamples[:1])]
+            elif not model.startswith("MINIS") or pixels.shape[2] > 1 + any(page.extrasamples[:1]):
+                raise InputError(f"it has {pixels.shape[2]} {model} channels, not grey or RGB")
+            orientation = int(page.tags.valueof("Orientation", 1))
+            yield (
+                index,
+                Picture(
+                    pixels,
+                    "TIFF",
+                    step,
+                    orientation,
+                    model == "MINISWHITE" and pixels.dtype.kind == "u",
+                ),
+            )
+
+
+def _video(stream: IO[bytes], wanted: Container[int]) -> Iterator[tuple[int, Picture]]:
+    try:
+        import av
+    except ImportError:
+        raise InputError("reading video needs PyAV, which rjax's extra 'video' installs") from None
+    with av.open(stream, "r") as video:
+        for index, frame in enumerate(video.decode(video=0)):
+            if index in wanted:
+                grey, deep = (
+                    frame.format.name.startswith("gray"),
+                    frame.format.components[0].bits > 8,
+                )
+                pixels = frame.to_ndarray(
+                    format=[["rgb24", "rgb48le"], ["gray", "gray16le"]][grey][deep]
+                )
+                orientation = {90: 8, 180: 3, 270: 6}.get(frame.rotation % 360, 1)
+                yield (
+                    index,
+                    Picture(np.atleast_3d(pixels), "video", 257 if deep else 1, orientation),
+                )

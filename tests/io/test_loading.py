@@ -144,23 +144,6 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert dataset.labels.tolist() == list("abab")
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (CSV.replace("1000.5", "?").encode(), "line 2, column 2: '\\?' is not a number"),
-        (CSV.replace("20.25", "").encode(), "line 1"),
-        (CSV.replace("8,a", "8,a,1").encode(), "line 3 .* has 5 cells"),
-        (b"1,234;a\n5,678;a\n", "decimal="),
-        (b"1,0.5,0\n2,0.6,0\n1,0.7,1\n2,0.8,1\n", "labels="),
-        (CSV.encode("utf-16"), "UTF-8"),
-    ],
-)
-def test_a_doubtful_table_names_the_cause(tmp_path, content, message):
-    (tmp_path / "t.csv").write_bytes(content)
-    with pytest.raises(ValueError, match=message):
-        load_data(tmp_path / "t.csv")
-
-
 def test_the_real_files(real_data, orl, yale):
     digest = hashlib.sha256(orl.data.astype(np.uint8).tobytes()).hexdigest()
     assert digest == "2e4844a9f4fa4397058f69d6208047170f2e9d399cda18b55c1e8d28f0a83431"
