@@ -30,6 +30,8 @@ from .io.storage import load_model as load_model
 from .io.storage import save_model as save_model
 from .methods import METHODS as METHODS
 from .methods.g2dpca import g2dpca as g2dpca
+from .methods.g2dpca import joint_norm_2dpca as joint_norm_2dpca
+from .methods.g2dpca import tl1_2dpca as tl1_2dpca
 from .methods.gc2dpca import gc2dpca as gc2dpca
 from .methods.gc2dpca import pca2d_l1 as pca2d_l1
 from .methods.gc2dpca import pca_l1 as pca_l1

@@ -6,6 +6,7 @@ model is asked for, so that it does not matter what the mean was when they arriv
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +26,7 @@ from rjax.methods.gc2dpca import gc2dpca
 
 __all__ = ["StreamState", "init", "model", "update"]
 
+_SMOOTHED = {"smoothing": 0.5, "tolerance": 3e-3}  # finer than this is noise of the sample
 _GOLDEN = 2654435769  # 2³² over the golden ratio
 
 
@@ -110,7 +112,7 @@ def update(state: StreamState, batch: ArrayLike) -> StreamState:
     return _update(state, batch)
 
 
-def model(state: StreamState) -> ImageModel:
+def model(state: StreamState, **options: Any) -> ImageModel:
     """Fit GC2DPCA to the rows kept, each weighted to stand for those that were dropped.
 
     The kinks in a sample's objective are accidents of the draw. So once rows have been dropped they
@@ -118,18 +120,27 @@ def model(state: StreamState) -> ImageModel:
     """
     if not checks.is_traced(state) and state.seen == 0:
         raise InputError("the stream has seen no images yet")
-    rows, weights = _sample(state)
+    rows, weights = sample(state)
     exact = partial(
-        gc2dpca, rows, len(state.s), state.s, weights=weights, mean=jnp.zeros_like(rows[0])
+        gc2dpca,
+        rows,
+        len(state.s),
+        state.s,
+        weights=weights,
+        mean=np.zeros(rows.shape[1:], rows.dtype),
+        **options,
     )
-    smooth, dropped = partial(exact, smoothing=0.5, tolerance=3e-3), state.threshold > -np.inf
+    literal = options.get("solver") == "paper"
+    smooth = exact if literal else partial(exact, **(_SMOOTHED | options))
+    dropped = state.threshold > -np.inf
     if checks.is_traced(dropped):
         return replace(lax.cond(dropped, smooth, exact), mean=state.mean)
     return replace(smooth() if dropped else exact(), mean=state.mean)
 
 
 @compiled
-def _sample(state: StreamState) -> tuple[Array, Array]:
+def sample(state: StreamState) -> tuple[Array, Array]:
+    """The kept rows, centred, as images of one row; and the weight of each."""
     logs = jnp.where(
         state.priorities > -jnp.inf, jnp.maximum(state.log_weights, state.threshold), -jnp.inf
     )

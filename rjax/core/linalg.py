@@ -1,20 +1,20 @@
 """Linear algebra that works on the small side of a problem."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from rjax.core.krylov import SPARE, improve, krylov_eigh, suits_krylov
+from rjax.core.batching import any_member, fallback
 from rjax.core.numerics import epsilon, safe_divide, safe_sqrt
 
-# A Gram matrix resolves eigenvalues down to about this many rounding units of its largest.
-_GRAM_RESOLUTION = 1000
+# From this many rows and multiplications, skipping the upper blocks repays their handling.
+_BLOCKED_ROWS, _BLOCKED_WORK, _BLOCKS = 256, 2**29, 4
+_NEAR_TIE = 0.999  # entries this close to a column's largest may have passed it but for rounding
+_INDEPENDENT = 300  # a Cholesky pivot this far above its rounding adds a direction
 
 
 def gram(rows: Float[Array, "... m"]) -> Float[Array, "m m"]:
@@ -25,9 +25,9 @@ def gram(rows: Float[Array, "... m"]) -> Float[Array, "m m"]:
 
 def pairwise(rows: Float[Array, "n m"]) -> Float[Array, "n n"]:
     """The rows' inner products. XLA cannot see the symmetry, so large ones are taken in blocks."""
-    if len(rows) < 256 or len(rows) * rows.size < 2**29:
+    if len(rows) < _BLOCKED_ROWS or len(rows) * rows.size < _BLOCKED_WORK:
         return rows @ rows.T
-    parts = lax.optimization_barrier(jnp.array_split(rows, 4))
+    parts = lax.optimization_barrier(jnp.array_split(rows, _BLOCKS))
     lower = [[a @ b.T for b in parts[: i + 1]] for i, a in enumerate(parts)]
     return jnp.block(
         [row + [below[i].T for below in lower[i + 1 :]] for i, row in enumerate(lower)]
@@ -44,11 +44,18 @@ def scattered(rows: Float[Array, "n m"], columns: Float[Array, "m k"]) -> Float[
     return combine(rows, rows @ columns)
 
 
-def orientation(basis: Float[Array, "m k"]) -> Array:
+def eigh(matrix: Float[Array, "m m"]) -> tuple[Float[Array, " m"], Float[Array, "m m"]]:
+    """All eigenvalues in falling order, and their vectors. Only the lower triangle is read."""
+    values, vectors = jnp.linalg.eigh(matrix, symmetrize_input=False)
+    return values[::-1], vectors[:, ::-1]
+
+
+def orientation(basis: Float[Array, "m k"]) -> Float[Array, " k"]:
     """The sign of each column's largest entry. Near-ties go to the first, whatever the rounding."""
-    sizes = jnp.abs(basis)
-    first = jnp.argmax(sizes >= 0.999 * sizes.max(0, keepdims=True), axis=0)
-    return jnp.where(basis[first, jnp.arange(basis.shape[1])] < 0, -1, 1).astype(basis.dtype)
+    sizes, places = jnp.abs(basis), lax.broadcasted_iota(jnp.int32, basis.shape, 0)
+    largest = sizes >= _NEAR_TIE * sizes.max(0, keepdims=True)
+    keys = jnp.where(largest, 2 * places + (basis < 0), 2 * len(basis))  # the sign is the last bit
+    return (1 - 2 * (keys.min(0) & 1)).astype(basis.dtype)
 
 
 def orient(basis: Float[Array, "m k"]) -> Float[Array, "m k"]:
@@ -62,91 +69,24 @@ def orthonormalise(columns: Float[Array, "m k"]) -> Float[Array, "m k"]:
     return q * jnp.where(jnp.diag(r) < 0, -1, 1).astype(q.dtype)[None]
 
 
-def polar(matrix: Float[Array, "m k"]) -> Float[Array, "m k"]:
-    """The orthonormal P that maximises tr(Pᵀ matrix)."""
+def polar(
+    matrix: Float[Array, "m k"], live: Bool[Array, " k"] | None = None
+) -> Float[Array, "m k"]:
+    """The orthonormal P that maximises tr(Pᵀ matrix). Columns that are not `live` are zero."""
+    live = jnp.ones(matrix.shape[1], bool) if live is None else live
+    matrix = jnp.where(live[None], matrix, 0)
 
     def by_svd() -> Array:
         left, _, right = jnp.linalg.svd(matrix, full_matrices=False)
-        return left @ right
+        return jnp.where(live[None], left @ right, 0)
 
-    def by_gram() -> Array:
-        rough = matrix @ ((axes * lax.rsqrt(values)[None]) @ axes.T)
-        return 1.5 * rough - 0.5 * rough @ gram(rough)  # a Newton step squares what skew is left
-
-    values, axes = jnp.linalg.eigh(gram(matrix))
-    return lax.cond(values[0] > epsilon(matrix) ** 0.5 * values[-1], by_gram, by_svd)
-
-
-def top_eigen(matrix: Float[Array, "m m"], k: int) -> tuple[Array, Float[Array, "m k"]]:
-    """The k largest eigenvalues of a symmetric matrix, in falling order, and their vectors."""
-    if suits_krylov(len(matrix), k):
-        return krylov_eigh(lambda block: matrix @ block, len(matrix), k, matrix.dtype)
-    values, vectors = jnp.linalg.eigh(matrix)
-    return values[::-1][:k], vectors[:, ::-1][:, :k]
-
-
-def principal_axes(
-    rows: Float[Array, "... m"], k: int, scatter: Array | None = None
-) -> tuple[Array, Float[Array, "m k"]]:
-    """The k leading squared singular values of the rows, and their orthonormal directions.
-
-    A Gram matrix gives them fastest, but squares the condition number. Where that would lose the
-    k-th value, a second Gram matrix in the first one's axes, or an SVD, recovers it.
-    `scatter` is the Gram matrix, for a caller that has it already.
-    """
-    rows = rows.reshape(-1, rows.shape[-1])
-    n, m = rows.shape
-    if n < k:
-        return principal_axes(jnp.pad(rows, ((0, k - n), (0, 0))), k)
-
-    def by_svd() -> tuple[Array, Array]:
-        _, singular, right = jnp.linalg.svd(short_factor(rows), False)
-        return singular[:k] ** 2, right[:k].T
-
-    if scatter is not None:
-        values, axes = top_eigen(scatter, k)
-    elif suits_krylov(min(n, m), k, explicit=False):
-        values, axes = krylov_eigh(partial(scattered, rows), m, k, rows.dtype)
-    elif n < m:
-        values, mixes = top_eigen(pairwise(rows), k)
-        axes = orthonormalise(combine(rows, mixes))
-    else:
-        values, axes = top_eigen(gram(rows), k)
-    return lax.cond(is_resolved(values), lambda: (values, axes), by_svd)
-
-
-def tracked_width(shape: tuple[int, ...], k: int) -> int:
-    """How many axes `track_axes` should follow, to know k of them in rows of this shape."""
-    return k + SPARE if min(math.prod(shape[:-1]), shape[-1]) > 5 * (k + SPARE) else k
-
-
-def track_axes(rows: Array, k: int, values: Array, axes: Array) -> tuple[Array, Array]:
-    """`principal_axes` of rows that have changed a little since they gave `values` and `axes`.
-
-    In a large problem the axes only improve, which is all that a descent needs. Zeros start it.
-    """
-    rows = rows.reshape(-1, rows.shape[-1])
-    afresh = partial(principal_axes, rows, len(values))
-    if len(values) == k:
-        return afresh()
-    apply = partial(scattered, rows)
-    return lax.switch(
-        jnp.select([values[0] <= 0, is_resolved(values[:k])], [0, 1], 2),
-        [afresh, lambda: improve(apply, axes, apply(axes), 3)[:2], lambda: _refine(rows, axes)],
-    )
-
-
-def _refine(rows: Array, axes: Array) -> tuple[Array, Array]:
-    """Two steps of subspace iteration, which never square the rows and so keep small values."""
-    for _ in range(2):
-        left = jnp.linalg.qr(rows @ axes)[0]
-        axes, singular, _ = jnp.linalg.svd(combine(rows, left), full_matrices=False)
-    return singular**2, axes
-
-
-def is_resolved(values: Array) -> Array:
-    """Whether a Gram matrix is precise enough for the last of these falling eigenvalues."""
-    return values[-1] > _GRAM_RESOLUTION * epsilon(values) * values[0]
+    products = gram(matrix)
+    # The padding repeats a diagonal entry, which lies within the spectrum.
+    values, axes = eigh(products + jnp.diag(jnp.where(live, 0, products[0, 0])))
+    rough = matrix @ ((axes * lax.rsqrt(values)[None]) @ axes.T)
+    refined = 1.5 * rough - 0.5 * rough @ gram(rough)  # a Newton step squares what skew is left
+    conditioned = values[-1] > epsilon(matrix) ** 0.5 * values[0]
+    return fallback(~conditioned, by_svd, jnp.where(live[None], refined, 0))
 
 
 def short_factor(rows: Float[Array, "n m"]) -> Float[Array, "r m"]:
@@ -157,17 +97,12 @@ def short_factor(rows: Float[Array, "n m"]) -> Float[Array, "r m"]:
     """
     if len(rows) <= rows.shape[1]:
         return rows
-    _, axes = jnp.linalg.eigh(gram(rows))
+    _, axes = jnp.linalg.eigh(gram(rows), symmetrize_input=False)
     second = gram(rows @ axes)
     lengths = safe_sqrt(jnp.diag(second))
-    values, turn = jnp.linalg.eigh(safe_divide(second, jnp.outer(lengths, lengths)))
-    return (safe_sqrt(values)[:, None] * turn.T * lengths[None]) @ axes.T
-
-
-def count_rank(values: Array, rounding: Array | float = 0.0) -> Array:
-    """How many squared singular values stand above rounding, their own and the data's."""
-    floor = (32 * epsilon(values)) ** 2 * values.max() + rounding
-    return jnp.sum(values > floor, dtype=jnp.int32)
+    correlations = safe_divide(second, jnp.outer(lengths, lengths))
+    values, rotation = jnp.linalg.eigh(correlations, symmetrize_input=False)
+    return (safe_sqrt(values)[:, None] * rotation.T * lengths[None]) @ axes.T
 
 
 class Span(NamedTuple):
@@ -178,23 +113,27 @@ class Span(NamedTuple):
     lower: Callable[[Array], Array]
 
 
-def row_span(samples: Float[Array, "... m"], k: int) -> Span:
-    """Shrink wide rows to as many columns as there are rows. Narrow rows stay as they are."""
+def row_span(samples: Float[Array, "... m"], width: int, k: Array | None = None) -> Span:
+    """Shrink wide rows to as many columns as there are rows. Narrow rows stay as they are.
+
+    The frame has room for a basis of `width` columns, of which the first `k` matter.
+    """
     rows = samples.reshape(-1, samples.shape[-1])
     n, m = rows.shape
-    if 2 * max(n, k) > m:
+    if 2 * max(n, width) > m:
         return Span(samples, lambda x: x, lambda x: x)
 
     products = pairwise(rows)
     squares, rounding = jnp.diag(products), 4 * n**0.5 * epsilon(rows)
-    factor = jnp.linalg.cholesky(products + jnp.diag(jnp.where(squares > 0, rounding * squares, 1)))
-    coordinates, spare = jnp.where(squares[:, None] > 0, factor, 0), (0, max(k - n, 0))
-    independent = jnp.sum(jnp.diag(coordinates) ** 2 > 300 * rounding * squares.max())
+    shifted = products + jnp.diag(jnp.where(squares > 0, rounding * squares, 1))
+    factor = jnp.linalg.cholesky(shifted, symmetrize_input=False)
+    coordinates, spare = jnp.where(squares[:, None] > 0, factor, 0), (0, max(width - n, 0))
+    independent = jnp.sum(jnp.diag(coordinates) ** 2 > _INDEPENDENT * rounding * squares.max())
+    coarse = any_member(independent < jnp.clip(width if k is None else k, n // 4, n))
 
     # The frame is factor⁻¹ @ rows. It is formed, by QR, only if the Gram matrix is too coarse.
     def either(by_factor: Callable[[], Array], by_qr: Callable[[Array, Array], Array]) -> Array:
-        resolved = independent >= min(n, max(k, n // 4))
-        return lax.cond(resolved, by_factor, lambda: by_qr(*jnp.linalg.qr(rows.T)))
+        return lax.cond(coarse, lambda: by_qr(*jnp.linalg.qr(rows.T)), by_factor)
 
     def lift(x: Array) -> Array:
         mixes = solve_triangular(factor, x[:n], "T", lower=True)

@@ -19,34 +19,44 @@ class Progress(NamedTuple):
     history: Array | None
 
 
+class _Carry(NamedTuple):
+    state: Any
+    progress: Progress
+
+
 def iterate(
     step: Callable[[State], tuple[Any, Array, Array]],
     state: State,
     max_iterations: int,
     *,
     record: bool = True,
+    after: Progress | None = None,
 ) -> tuple[State, Progress]:
-    """Repeat `state, objective, done = step(state)` until done, not finite or out of steps."""
+    """Repeat `state, objective, done = step(state)` until done, not finite or out of steps.
+
+    A loop that goes on `after` another takes over its count and its history.
+    """
     step = jax.jit(step)  # so that it is traced once, here and in the loop
     dtype = jax.eval_shape(step, state)[1].dtype
 
-    def unfinished(carry: tuple[State, Progress]) -> Array:
-        done, count, objective, _ = carry[1]
+    def unfinished(carry: _Carry) -> Array:
+        done, count, objective, _ = carry.progress
         return ~done & jnp.isfinite(objective) & (count < max_iterations)
 
-    def advance(carry: tuple[State, Progress]) -> tuple[State, Progress]:
-        state, (_, count, _, history) = carry
-        state, objective, done = step(state)
-        history = None if history is None else history.at[count].set(objective)
-        return state, Progress(done & jnp.isfinite(objective), count + 1, objective, history)
+    def advance(carry: _Carry) -> _Carry:
+        _, count, _, history = carry.progress
+        state, objective, done = step(carry.state)
+        if history is not None:
+            history = jnp.where(lax.iota(jnp.int32, max_iterations) < count, history, objective)
+        return _Carry(
+            state, Progress(done & jnp.isfinite(objective), count + 1, objective, history)
+        )
 
-    history = jnp.zeros(max_iterations, dtype) if record else None
-    begun = Progress(jnp.bool_(False), jnp.int32(0), jnp.zeros((), dtype), history)
-    state, end = lax.while_loop(unfinished, advance, (state, begun))
-    if end.history is not None:
-        taken = jnp.arange(max_iterations) < end.iterations
-        end = end._replace(history=jnp.where(taken, end.history, end.objective))
-    return state, end
+    if after is None:
+        history = jnp.zeros(max_iterations, dtype) if record else None
+        after = Progress(jnp.bool_(False), jnp.int32(0), jnp.zeros((), dtype), history)
+    begun = _Carry(state, after._replace(converged=jnp.bool_(False)))
+    return lax.while_loop(unfinished, advance, begun)
 
 
 def settled(previous: Array, current: Array, tolerance: Array) -> Array:

@@ -3,12 +3,14 @@
 from functools import partial, reduce
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-_PARTS = 8
+_PARTS = 8  # of a table, added up before they are counted
+_SMALL_ARRAY = 2**17
 
 
 def epsilon(like: Array) -> float:
@@ -39,6 +41,21 @@ def safe_sqrt(squares: Array) -> Array:
     """The square root, with a zero value and gradient where the argument is not positive."""
     empty = squares <= 0
     return jnp.where(empty, 0, jnp.sqrt(jnp.where(empty, 1, squares)))
+
+
+def safe_power(x: Array, exponent: Array) -> Array:
+    """The power, with a zero value and gradient where `x` is not positive."""
+    empty = x <= 0
+    return jnp.where(empty, 0, jnp.where(empty, 1, x) ** exponent)
+
+
+def all_finite(tree: object, *flags: Array) -> Array:
+    """Whether every number in a pytree is finite, and any further `flags` hold."""
+    # One reduction of them all compiles faster than one of each.
+    parts = [*map(jnp.isfinite, jax.tree.leaves(tree)), *flags]
+    large = [part.all() for part in parts if part.size > _SMALL_ARRAY]
+    small = [part for part in parts if part.size <= _SMALL_ARRAY]
+    return jnp.concatenate([part.ravel() for part in large + small]).all()
 
 
 def norm(x: Array, axis: int | None = None) -> Array:

@@ -6,35 +6,37 @@ second, on the cores that XLA needs for the next product.
 
 import functools
 import threading
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import jax
+from jax import Array
 from threadpoolctl import ThreadpoolController
 
-from rjax.core.checks import is_traced
-from rjax.core.jit import Function
+from rjax.core.jit import is_eager
 
 _MOST_SAMPLES = 1500  # with more, a factorisation can be large enough to repay its threads
-_LEAST_VALUES = 2**18  # with fewer, XLA keeps to one core anyway
+_LEAST_VALUES = 2**15  # with fewer, XLA keeps to one core anyway
 _limiting = threading.Lock()  # or one thread could restore another's limit
 
 
-def sparing_threads(function: Function) -> Function:
-    """Outside tracing, run LAPACK on one thread for the length of the call."""
+@contextmanager
+def blas_thread_limit(samples: Array) -> Iterator[Callable[[Any], Any]]:
+    """Hold BLAS to one thread for a mid-sized job on the CPU, and then put it back.
 
-    @functools.wraps(function)
-    def call(*arrays: Any, **options: Any) -> Any:
-        samples = jax.tree.leaves(arrays)[0]
-        suits = len(samples) <= _MOST_SAMPLES and samples.size >= _LEAST_VALUES
-        if not suits or is_traced(arrays) or not _limiting.acquire(blocking=False):
-            return function(*arrays, **options)
-        try:
-            with _blas().limit(limits=1):
-                return jax.block_until_ready(function(*arrays, **options))
-        finally:
-            _limiting.release()
-
-    return cast(Function, call)
+    Yields a function to pass the job's result through, which waits for it if the limit is on.
+    """
+    suits = len(samples) <= _MOST_SAMPLES and samples.size >= _LEAST_VALUES
+    suits = suits and is_eager() and jax.default_backend() == "cpu"
+    if not suits or not _limiting.acquire(blocking=False):
+        yield lambda result: result
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield jax.block_until_ready
+    finally:
+        _limiting.release()
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from rjax.core.jit import memberwise
+from rjax.core.batching import sequential_vmap
 from rjax.core.loop import iterate, select
 from rjax.core.sharding import spread
 
@@ -79,7 +79,7 @@ def descend(
         )
         return value, gradient, s + change, memory
 
-    @memberwise
+    @sequential_vmap
     def advance_if_active(data: Any, start: _Start) -> tuple[Array, Array, Array, Any]:
         active, *last = start
         return lax.cond(active, lambda: advance(data, start.s, start.memory), lambda: tuple(last))

@@ -19,7 +19,7 @@ from rjax.core.models import ImageModel
 from rjax.core.numerics import safe_divide
 from rjax.explorer import criteria
 from rjax.explorer.descent import Paths, bracketing, descend
-from rjax.methods.gc2dpca import gc2dpca, moving
+from rjax.methods.gc2dpca import follow, gc2dpca
 from rjax.restoration.repair import look_clean
 from rjax.sweeps.trials import Noise
 
@@ -176,7 +176,7 @@ def _explore(
             images, side = given
             model = gc2dpca(images, k, lax.stop_gradient(s))
             # A descent can do with a rough gradient, which is a third cheaper.
-            model = moving(model, (images, None, None), jnp.broadcast_to(s, k), None, rough=True)
+            model = follow(model, images, None, None, jnp.broadcast_to(s, k), None, rough=True)
             return criterion(model, images, *([] if side is None else [side]))
 
         if len(data[0]) == 1:

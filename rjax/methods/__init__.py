@@ -25,6 +25,8 @@ METHODS: dict[str, Callable[..., Model]] = {
     "fnorm_2dpca": nongreedy.fnorm_2dpca,
     "omf_2dpca": omrpca.omf_2dpca,
     "g2dpca": g2dpca.g2dpca,
+    "joint_norm_2dpca": g2dpca.joint_norm_2dpca,
+    "tl1_2dpca": g2dpca.tl1_2dpca,
     "pca": pca.pca,
     "pca_l1": gc2dpca.pca_l1,
     "pca_l1_nongreedy": nongreedy.pca_l1_nongreedy,

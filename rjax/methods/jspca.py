@@ -6,15 +6,8 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method
-from rjax.core.linalg import (
-    combine,
-    count_rank,
-    gram,
-    orientation,
-    polar,
-    principal_axes,
-    short_factor,
-)
+from rjax.core.eigen import count_rank, principal_axes
+from rjax.core.linalg import combine, gram, orientation, polar, short_factor
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
 from rjax.core.numerics import centre, norm, safe_divide, typical, unit
@@ -61,7 +54,7 @@ def _fit(samples: Array, sparsity: Array, tolerance: Array, *, k: int, steps: in
         done = norm(q - previous) <= tolerance * norm(q)
         return (q, p, rotated, (2 * errors[:, None]) ** -0.5, lengths), objective, done
 
-    spectrum, start = principal_axes(x, k)
+    spectrum, start, _ = principal_axes(x, k)
     ones = jnp.ones_like(x[0])
     state = (jnp.zeros_like(start), start, start, ones[:, None], ones / 2)
     (q, p, *_), progress = iterate(sweep, state, steps)

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, forwards_options, method
-from rjax.core.linalg import principal_axes, top_eigen
+from rjax.core.eigen import leading_eigenpairs, principal_axes
 from rjax.core.loop import iterate
 from rjax.core.models import Info, KernelModel
 from rjax.core.numerics import average, matvec, median, safe_divide, safe_sqrt
@@ -110,11 +110,11 @@ def _weighted_axes(space: KernelSpace, weights: Array, k: int) -> tuple[Array, A
     centred = space.columns - column_mean[None]
     if space.whitening is None:
         centred -= matvec(centred, shares)[:, None]
-        variances, vectors = top_eigen(roots * centred * roots.T, k)
+        variances, vectors, _ = leading_eigenpairs(roots * centred * roots.T, k)
         basis = safe_divide(roots * vectors, safe_sqrt(variances)[None])
         basis -= shares[:, None] * basis.sum(0, keepdims=True)
     else:
-        variances, axes = principal_axes(roots * (centred @ space.whitening), k)
+        variances, axes, _ = principal_axes(roots * (centred @ space.whitening), k)
         basis = space.whitening @ axes
     real = variances > space.rounding * (len(weights) ** -0.5 + variances[0]) / 8
     units = space.true_units

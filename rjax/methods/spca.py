@@ -7,15 +7,8 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method
-from rjax.core.linalg import (
-    combine,
-    count_rank,
-    orient,
-    polar,
-    principal_axes,
-    row_span,
-    short_factor,
-)
+from rjax.core.eigen import count_rank, principal_axes
+from rjax.core.linalg import combine, orient, polar, row_span, short_factor
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
 from rjax.core.numerics import centre, matvec, safe_divide, unit
@@ -79,7 +72,7 @@ def _fit(
 ) -> VectorModel:
     data, k = centre(samples), len(sparsity)
     x = short_factor(data.deviations)
-    spectrum, start = principal_axes(x, k)
+    spectrum, start, _ = principal_axes(x, k)
     rank = count_rank(spectrum, len(samples) * data.rounding)
     live = jnp.arange(k)[None] < rank
     # With a scale for each column, the strong axes would migrate and leave some columns empty.

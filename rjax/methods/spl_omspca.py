@@ -9,7 +9,8 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import fitter, method, warn
-from rjax.core.linalg import combine, count_rank, orientation, polar, principal_axes
+from rjax.core.eigen import count_rank, principal_axes
+from rjax.core.linalg import combine, orientation, polar
 from rjax.core.loop import iterate
 from rjax.core.models import Info, VectorModel
 from rjax.core.numerics import average, centre, norm, safe_divide, safe_sqrt
@@ -91,7 +92,7 @@ def _fit(
 
     b = average(x, closeness**2)
     centred = x - b[None]
-    spectrum, p = principal_axes(centred * closeness[:, None], k)
+    spectrum, p, _ = principal_axes(centred * closeness[:, None], k)
     losses = losses_of(centred, p, p)
     easy, middle, hard = jnp.quantile(losses, jnp.array([0.25, 0.5, 0.75], x.dtype))
     age = jnp.maximum(hard, 1.1 * easy) ** -0.5

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.nn import sigmoid
 
-from rjax.core.jit import memberwise
+from rjax.core.batching import sequential_vmap
 from rjax.core.numerics import safe_divide
 from rjax.core.stored import stored
 from rjax.restoration.cracks import Cracks, abruptness
@@ -72,7 +72,7 @@ class Habits:
         )
 
 
-@memberwise
+@sequential_vmap
 def infer(
     habits: Habits, image: Array, expected: Array, belief: Array, cracks: Cracks
 ) -> tuple[Array, Array, Array]:

@@ -11,7 +11,6 @@ from jax import Array, lax
 from rjax.core.jit import compiled
 from rjax.core.numerics import median, order_statistic, per_sample, safe_divide
 from rjax.core.stored import stored
-from rjax.core.threads import sparing_threads
 from rjax.restoration.cracks import Cracks
 from rjax.restoration.damage_field import Habits, infer
 from rjax.restoration.filters import blur, interpolate
@@ -50,7 +49,6 @@ class Assessment(NamedTuple):
     lost: Array
 
 
-@sparing_threads
 @compiled
 def learn(
     images: Array, known: Array | None, *, sweeps: int = SWEEPS

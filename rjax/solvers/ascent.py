@@ -6,13 +6,16 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rjax.core.linalg import polar, top_eigen
 from rjax.core.loop import Progress, iterate, select, settled
+from rjax.core.numerics import epsilon
+from rjax.solvers.momentum import Momentum
 
 Solver = Literal["fast", "paper"]
 SOLVERS = ("fast", "paper")
-_MOST_MOMENTUM = 0.98
-_LEAST_GAIN = 1e-6
+Evaluate = Callable[[Array], tuple[Array, Array]]  # from V, the value and the direction
+
+_MOST_MOMENTUM = 0.98  # Nesterov's rate tends to 1, at which a long streak overshoots far
+_FIRST_DAMPING, _DAMPING_GROWTH = 0.1, 3  # a few failures span all useful step lengths
 
 
 class _Point(NamedTuple):
@@ -21,52 +24,57 @@ class _Point(NamedTuple):
     direction: Array
 
 
-def polar_step(direction: Array, _: Array) -> Array:
-    """The step for orthonormal columns."""
-    return polar(direction)
+class _State(NamedTuple):
+    here: _Point
+    momentum: Momentum
+    damping: Array
 
 
 def ascend(
-    evaluate: Callable[[Array], tuple[Array, Array]],
+    evaluate: Evaluate,
     feasible: Callable[[Array, Array], Array],
     start: Array,
     tolerance: Array,
     max_iterations: int,
-    solver: Solver,
+    *,
+    accelerate: bool,
+    anchor: Callable[[Array, Array], Array] | None = None,
 ) -> tuple[Array, Progress]:
     """Climb until a plain step changes the value by at most `tolerance` of its size.
 
-    `evaluate(V)` gives the value and the direction, and `feasible(direction, V)` the next V. The
-    "fast" solver extrapolates from the last two directions, and restarts if that does not pay.
+    Args:
+        evaluate: The value and the direction at V.
+        feasible: The next V, from a direction and the present V.
+        start: The first V.
+        tolerance: See above.
+        max_iterations: The most steps.
+        accelerate: Extrapolate the direction, for as long as that pays.
+        anchor: For steps that can overshoot: from the direction and V, a direction of like size
+            that leads back to V. A step that loses is then tried again with more of it mixed in.
     """
 
-    def step(state: tuple[_Point, Array, Array]) -> tuple[tuple, Array, Array]:
-        here, previous, streak = state
-        momentum = jnp.minimum(streak / (streak + 2), _MOST_MOMENTUM)
-        basis = feasible(here.direction + momentum * (here.direction - previous), here.basis)
+    def step(state: _State) -> tuple[_State, Array, Array]:
+        here, momentum, damping = state
+        rate = jnp.minimum(momentum.streak / (momentum.streak + 2), _MOST_MOMENTUM)
+        direction = momentum.ahead(here.direction, rate) if accelerate else here.direction
+        if anchor is not None:
+            direction += damping * anchor(here.direction, here.basis)
+        basis = feasible(direction, here.basis)
         there = _Point(basis, *evaluate(basis))
-        plain, level = streak == 0, settled(here.value, there.value, tolerance)
+
+        plain, level = momentum.streak == 0, settled(here.value, there.value, tolerance)
         better = there.value > here.value
-        there = select(plain | better, there, here)
-        streak = jnp.where(better & ~level & (solver == "fast"), streak + 1, 0)
-        return (there, here.direction, streak), there.value, plain & level
+        level |= damping * epsilon(damping) > 1  # no step is short enough to gain
+        if accelerate:
+            momentum = momentum.after(there.direction - here.direction, better & ~level)
+        if anchor is not None:
+            damping = jnp.where(
+                plain & ~better, _DAMPING_GROWTH * damping + _FIRST_DAMPING, damping
+            )
+        there = select(better | (plain & (level | (anchor is None))), there, here)
+        return _State(there, momentum, damping), there.value, plain & level
 
     first = _Point(start, *evaluate(start))
-    state = (first, first.direction, jnp.zeros((), start.dtype))
-    (last, _, _), progress = iterate(step, state, max_iterations)
-    return last.basis, progress
-
-
-def leap(weighted: Callable[[Array], tuple[Array, Array]], start: Array) -> Array:
-    """A better start, where the direction is M(V)·V: M's leading axes, for as long as that pays.
-
-    `weighted(V)` gives the value and M. Polar steps only creep towards those axes.
-    """
-
-    def step(here: _Point) -> tuple[_Point, Array, Array]:
-        basis = top_eigen(here.direction, start.shape[1])[1]
-        there = _Point(basis, *weighted(basis))
-        pays = there.value - here.value > _LEAST_GAIN * abs(here.value)
-        return select(pays, there, here), here.value, ~pays
-
-    return iterate(step, _Point(start, *weighted(start)), 20, record=False)[0].basis
+    state = _State(first, Momentum.at_rest(first.direction), jnp.zeros((), start.dtype))
+    last, progress = iterate(step, state, max_iterations)
+    return last.here.basis, progress

@@ -1,25 +1,61 @@
-"""Algorithm 2 of GC2DPCA: find a component, deflate, reweight the rows, and repeat."""
+"""The bookkeeping of a greedy fit, which finds one component at a time in what the others leave.
 
-from collections.abc import Callable
-from functools import partial
+The rows are never rewritten. A projector stands for the deflation, and only the norms are updated.
+"""
+
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rjax.core.loop import Progress
-from rjax.core.numerics import epsilon, fixed_random, matvec, safe_divide, safe_sqrt, unit
+from rjax.core.batching import fallback
+from rjax.core.numerics import Centred, epsilon, matvec, norm, safe_divide, safe_sqrt, unit
 from rjax.solvers.row_blocks import Rows, in_blocks
-from rjax.solvers.sign_flip import Problem, Solution
 
-_GRAM_LIFETIME = 10  # components that take their starts from one Gram matrix
-_GRAM_ROWS = 100  # rows per column that are enough for one
-_POWER_STEPS = 24
-_POWER_MOMENTUM = 0.7
+_FLOOR = 32  # rounding units of a row, below which nothing is left of it
+_GRAM_ROWS, _MOST_STRIDE = 100, 3  # rows per column are enough for a rough Gram matrix
 
 
-class Sample(NamedTuple):
+class Deflation(NamedTuple):
+    """What the components V so far leave: I - VVᵀ, and each row's ‖r‖² now and as last measured."""
+
+    projector: Array
+    squares: Array
+    measured: Array
+
+
+class Problem(NamedTuple):
+    """One component's problem: maximise Σ l·|r·v| over unit v, for the deflated rows r."""
+
+    rows: Rows
+    projector: Array
+    norms: Array  # ‖r‖
+    weights: Array  # l / exp(log_scale), which is at most 1
+    log_scale: Array  # -∞ if no row is left
+
+    def project(self, x: Array) -> Array:
+        """x outside the earlier components. One projection leaves too much skew in float32."""
+        return matvec(self.projector, matvec(self.projector, x))
+
+    def row_sum(self, factors: Array) -> Array:
+        """Σ factor·r over the deflated rows."""
+        return self.project(self.rows.combine(factors))
+
+    def signed_weights(self, scores: Array) -> Array:
+        """f·l, where the polarity f is the sign of the score r·v."""
+        return jnp.where(scores >= 0, self.weights, -self.weights)
+
+    def log_objective(self, scores: Array) -> Array:
+        """ln Σ l·|r·v|."""
+        total = jnp.sum(self.weights * abs(scores))
+        return jnp.log(jnp.where(total > 0, total, 1)) + self.log_scale
+
+    def complete(self, v: Array, spare: Array) -> Array:
+        """v at unit length. Where no data is left v is zero, and `spare` completes the basis."""
+        return unit(self.project(v + epsilon(v) ** 2 * spare))
+
+
+class WeightedRows(NamedTuple):
     """Centred rows, with the log weight of each one's image and the norm that is mere rounding."""
 
     rows: Rows
@@ -27,121 +63,50 @@ class Sample(NamedTuple):
     floors: Array
 
     @classmethod
-    def of(cls, deviations: Array, offsets: Array, weights: Array | None) -> "Sample":
-        """From (n, h, w) deviations, and the (h,) norms of the rows subtracted to make them."""
-        rows, shape = Rows.of(deviations), deviations.shape[:2]
-        weights = jnp.ones(shape[0], deviations.dtype) if weights is None else weights
-        shares = in_blocks(jnp.broadcast_to(weights[:, None], shape)).ravel()
+    def of(cls, data: Centred, weights: Array | None) -> "WeightedRows":
+        """From centred (n, h, w) images, and a weight for each."""
+        rows, (n, h, _) = Rows.of(data.deviations), data.deviations.shape
+        weights = jnp.ones(n, data.mean.dtype) if weights is None else weights
+        shares = in_blocks(jnp.broadcast_to(weights[:, None], (n, h))).ravel()
+        offsets = in_blocks(jnp.broadcast_to(norm(data.mean / data.scale, 1)[None], (n, h))).ravel()
         norms = safe_sqrt(rows.squares())
-        usual = safe_divide(jnp.sum(shares * norms), shares.sum())
-        offsets = in_blocks(jnp.broadcast_to(offsets[None], shape)).ravel()
-        floors = lax.stop_gradient(epsilon(norms) * (32 * (norms + usual) + offsets))
+        mean_norm = safe_divide(jnp.sum(shares * norms), shares.sum())
+        floors = lax.stop_gradient(epsilon(norms) * (_FLOOR * (norms + mean_norm) + offsets))
         counted = shares > 0
-        return cls(
-            rows, jnp.log(jnp.where(counted, shares, 1)), jnp.where(counted, floors, jnp.inf)
-        )
+        log_shares = jnp.log(jnp.where(counted, shares, 1))
+        return cls(rows, log_shares, jnp.where(counted, floors, jnp.inf))
 
     @property
     def stride(self) -> int:
         """One row in this many is enough for a Gram matrix that need not be exact."""
-        return min(max(self.floors.size // (_GRAM_ROWS * self.rows.width), 1), 3)
+        return min(max(self.floors.size // (_GRAM_ROWS * self.rows.width), 1), _MOST_STRIDE)
 
-    def whole(self) -> "Remainder":
-        """The remainder before any component is found."""
+    def undeflated(self) -> Deflation:
+        """The state before any component is found."""
         squares = self.rows.squares()
-        return Remainder(jnp.eye(self.rows.width, dtype=squares.dtype), squares, squares)
+        return Deflation(jnp.eye(self.rows.width, dtype=squares.dtype), squares, squares)
 
-    def problem(self, left: "Remainder", s: Array) -> tuple[Problem, Array]:
-        """The next component's problem, with l = ‖r‖⁻ˢ / exp(shift) at most 1; and that shift."""
-        live = left.squares > self.floors**2
-        squares = jnp.where(live, left.squares, 1)
-        logs = self.log_shares - s / 2 * jnp.log(squares)
-        shift = lax.stop_gradient(jnp.max(jnp.where(live, logs, -jnp.inf)))
-        weights = jnp.exp(jnp.where(live, logs - shift, -jnp.inf))
-        return Problem(self.rows, left.projector, jnp.sqrt(squares), weights), shift
+    def log_norms(self, deflation: Deflation) -> Array:
+        """ln ‖r‖, or 0 for a row that is used up."""
+        return jnp.log(jnp.where(self._live(deflation), deflation.squares, 1)) / 2
 
-    def remove(self, left: "Remainder", v: Array, scores: Array, s: Array) -> "Remainder":
-        """Eq. 18. Norms are measured afresh before cancellation, raised to the power S, matters."""
-        projector, squares = left.projector - jnp.outer(v, v), left.squares - scores**2
-        limit = epsilon(squares) ** 0.5 * jnp.maximum(1, s * s / 4)
-        worn = (squares < limit * left.measured) & (left.measured > self.floors**2)
-        squares, measured = lax.cond(
-            worn.any(),
-            lambda: (self.rows.squares(projector),) * 2,
-            lambda: (squares, left.measured),
+    def problem(self, deflation: Deflation, log_weights: Array) -> Problem:
+        """The next component's problem, with ln l for each row. Logs keep any power in range."""
+        live, logs = self._live(deflation), self.log_shares + log_weights
+        log_scale = lax.stop_gradient(jnp.max(jnp.where(live, logs, -jnp.inf)))
+        weights = jnp.exp(jnp.where(live, logs - log_scale, -jnp.inf))
+        norms = jnp.sqrt(jnp.where(live, deflation.squares, 1))
+        return Problem(self.rows, deflation.projector, norms, weights, log_scale)
+
+    def deflate(self, deflation: Deflation, v: Array, scores: Array, power: Array) -> Deflation:
+        """r ← r - (r·v)v. Norms are measured afresh before cancellation, to that power, matters."""
+        projector, squares = deflation.projector - jnp.outer(v, v), deflation.squares - scores**2
+        limit = epsilon(squares) ** 0.5 * jnp.maximum(1, power**2 / 4)
+        stale = (squares < limit * deflation.measured) & (deflation.measured > self.floors**2)
+        squares, measured = fallback(
+            stale.any(), lambda: (self.rows.squares(projector),) * 2, (squares, deflation.measured)
         )
-        return Remainder(projector, squares, measured)
+        return Deflation(projector, squares, measured)
 
-
-class Remainder(NamedTuple):
-    """What the components so far leave: I - VVᵀ, and each row's ‖r‖² now and when last measured."""
-
-    projector: Array
-    squares: Array
-    measured: Array
-
-
-class Components(NamedTuple):
-    """A basis and, per component, ln φ, the search, and the shift, which is -∞ past the rank."""
-
-    basis: Array
-    log_objective: Array
-    progress: Progress
-    shift: Array
-
-
-def deflate(
-    sample: Sample,
-    s: Array,
-    solve: Callable[[Problem, Array], Solution],
-    start: Array | None = None,
-    known: Array | None = None,
-) -> Components:
-    """Find one component for each entry of `s`. The `known` ones are replayed, not sought."""
-    k, width, dtype = len(s), sample.rows.width, s.dtype
-    spares = jnp.asarray(fixed_random((k, width), dtype))
-
-    def component(carry: tuple[Remainder, Array], j: Array) -> tuple[tuple, Components]:
-        left, curvature = carry
-        problem, shift = sample.problem(left, s[j])
-        if start is None:
-            # Near its maximum, φ curves like the Gram matrix with weights l/‖r‖.
-            curvature = lax.cond(
-                j % _GRAM_LIFETIME == 0,
-                lambda: sample.rows.gram(problem.weights / problem.norms, sample.stride),
-                lambda: curvature,
-            )
-            guess = _leading(curvature, left.projector, spares[j])
-        else:
-            guess = unit(start[:, j])
-        seek = partial(solve, problem, guess)
-        v, scores, progress = seek() if known is None else _replay(j, known, problem, seek)
-        # Where no data is left v is zero, and the spare completes the basis.
-        v = unit(problem.deflate(v + epsilon(v) ** 2 * spares[j]))
-        log_objective = jnp.log(jnp.sum(problem.weights * abs(scores))) + shift
-        carry = (sample.remove(left, v, scores, s[j]), curvature)
-        return carry, Components(v, log_objective, progress, shift)
-
-    _, found = lax.scan(
-        component, (sample.whole(), jnp.zeros((width, width), dtype)), jnp.arange(k)
-    )
-    return found._replace(basis=found.basis.T)
-
-
-def _leading(matrix: Array, projector: Array, v: Array) -> Array:
-    """Roughly the leading eigenvector within a subspace, by power steps with momentum."""
-
-    def step(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        v, previous = state
-        return unit(matvec(projector, matvec(matrix, v))) - _POWER_MOMENTUM * previous, v
-
-    return lax.fori_loop(0, _POWER_STEPS, step, (projector @ v / len(v), jnp.zeros_like(v)))[0]
-
-
-def _replay(j: Array, known: Array, problem: Problem, seek: Callable[[], Solution]) -> Solution:
-    def recall() -> Solution:
-        idle = jax.tree.map(jnp.zeros_like, jax.eval_shape(seek).progress)
-        v = jnp.where(problem.weights.any(), known[:, j], 0)
-        return Solution(v, problem.rows.scores(v), idle._replace(converged=jnp.bool_(True)))
-
-    return lax.cond(j < known.shape[1], recall, seek)
+    def _live(self, deflation: Deflation) -> Array:
+        return deflation.squares > self.floors**2

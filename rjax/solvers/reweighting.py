@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from rjax.core.linalg import count_rank, gram, top_eigen, track_axes, tracked_width
+from rjax.core.eigen import count_rank, leading_eigenpairs
+from rjax.core.linalg import gram
 from rjax.core.loop import Progress, iterate, settled
 from rjax.core.numerics import (
     average,
@@ -20,6 +21,7 @@ from rjax.core.numerics import (
     typical,
 )
 from rjax.solvers.scatters import Scatters
+from rjax.solvers.tracking import track_axes, tracked_width
 
 # From squared errors, and those of the first sweep: the next weights and the objective.
 Rule = Callable[[Array, Array], tuple[Array, Array]]
@@ -84,7 +86,7 @@ def _by_scatters(
     scatters: Scatters, images: Array, sizes: Array, weights: Array, mean: Array, k: int
 ) -> tuple[tuple[Array, ...], Array]:
     """A sweep's spectrum, axes and squared errors, and whether cancellation has spared them."""
-    values, axes = top_eigen(scatters.total(weights) - gram(mean), k)
+    values, axes, _ = leading_eigenpairs(scatters.total(weights) - gram(mean), k)
     outside = jnp.eye(len(axes), dtype=axes.dtype) - axes @ axes.T
     offset = (mean @ outside).ravel()
     crossed = matvec(images.reshape(len(images), -1), offset)

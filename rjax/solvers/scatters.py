@@ -27,6 +27,8 @@ class Scatters(NamedTuple):
         """Σ weightᵢ AᵢᵀAᵢ."""
         return matvec(weights, self.flat).reshape(self.width, self.width)
 
-    def squares(self, projector: Float[Array, "w w"]) -> Float[Array, " n"]:
-        """‖Aᵢ projector‖², with an error of about ‖Aᵢ‖² times the rounding unit."""
+    def squares(self, projector: Float[Array, "w w"] | None = None) -> Float[Array, " n"]:
+        """‖Aᵢ‖², or ‖Aᵢ projector‖² with an error of about ‖Aᵢ‖² times the rounding unit."""
+        if projector is None:
+            projector = jnp.eye(self.width, dtype=self.flat.dtype)
         return matvec(self.flat, projector.ravel())

@@ -1,4 +1,8 @@
-"""One component of GC2DPCA: maximise φ(v) = Σ l·|r·v| over unit vectors v (eq. 14)."""
+"""A fixed point of the sign-flip iteration v ← Σ sign(r·v)·l·r, with few passes over the rows.
+
+Only rows nearly perpendicular to v change sign. Each round gathers those into an active set, steps
+on them alone, and then scores all rows again.
+"""
 
 from typing import NamedTuple
 
@@ -7,32 +11,16 @@ from jax import Array, lax
 
 from rjax.core.loop import Progress, iterate
 from rjax.core.numerics import epsilon, fixed_random, matvec, norm, safe_divide, unit
-from rjax.solvers.row_blocks import Rows, put, take
+from rjax.solvers.deflation import Problem
+from rjax.solvers.momentum import Momentum
+from rjax.solvers.row_blocks import put, take
 
-_WORKING_SHARE = 16  # one row in this many is watched between full passes
-_WORKING_STEPS = 6
-_MOMENTUM = 1.0
-
-
-class Problem(NamedTuple):
-    """The rows as eq. 18 leaves them. They stay as they are, and each sum is deflated instead."""
-
-    rows: Rows
-    projector: Array  # I - VVᵀ, for the components V found so far
-    norms: Array  # ‖r‖ outside them
-    weights: Array  # l
-
-    def deflate(self, x: Array) -> Array:
-        """x outside the earlier components. One projection leaves too much skew in float32."""
-        return matvec(self.projector, matvec(self.projector, x))
-
-    def pull(self, factors: Array) -> Array:
-        """Σ factor·r over the deflated rows."""
-        return self.deflate(self.rows.combine(factors))
-
-    def signed(self, scores: Array) -> Array:
-        """f·l, with the polarity f of eq. 15."""
-        return jnp.where(scores >= 0, self.weights, -self.weights)
+# With one row in this many active, the steps of a round cost about as much as its pass over all.
+_ACTIVE_SHARE, _ACTIVE_STEPS = 16, 6
+_MOMENTUM = 1.0  # a step that loses is discarded, so the boldest rate is safe
+_NUDGE = 16  # rounding units
+_GRAM_LIFETIME = 10  # components that take their starts from one Gram matrix
+_POWER_STEPS, _POWER_MOMENTUM = 24, 0.7  # a start needs only the right neighbourhood
 
 
 class Solution(NamedTuple):
@@ -43,61 +31,84 @@ class Solution(NamedTuple):
     progress: Progress
 
 
-def literal(problem: Problem, start: Array, tolerance: Array, max_iterations: int) -> Solution:
-    """Algorithm 1 as printed. The history begins with φ at the start."""
+def first_guess(
+    problem: Problem, j: Array, curvature: Array, stride: int, random: Array
+) -> tuple[Array, Array]:
+    """A start for component j, and the matrix that it came from, to pass in for the next.
 
-    def step(v: Array) -> tuple[Array, Array, Array]:
-        scores = problem.rows.scores(v)
-        following = unit(problem.pull(problem.signed(scores)))  # eq. 17
-        return following, jnp.sum(problem.weights * abs(scores)), norm(following - v) <= tolerance
-
-    v, progress = iterate(step, unit(problem.deflate(start)), max_iterations)
-    return Solution(v, problem.rows.scores(v), progress)
-
-
-def accelerated(problem: Problem, start: Array, tolerance: Array, max_iterations: int) -> Solution:
-    """A fixed point of Algorithm 1, reached with few passes over the rows.
-
-    Only rows nearly perpendicular to v change sign. Each round gathers those, steps on them alone,
-    and then scores all rows again. It ends when the signs that are still wrong could not, all
-    together, move v by `tolerance`.
+    Near its maximum the objective curves like the Gram matrix with weights l/‖r‖, so the start is
+    roughly that matrix's leading eigenvector outside the earlier components.
     """
-    rows, _, norms, weights = problem
+    curvature = lax.cond(
+        j % _GRAM_LIFETIME == 0,
+        lambda: problem.rows.gram(problem.weights / problem.norms, stride),
+        lambda: curvature,
+    )
 
-    def round_(state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array, Array]:
-        signed, pull, _, scores = state
-        margins = jnp.where(weights > 0, jnp.sign(signed) * scores / norms, 1)
-        watched = rows.least(margins, _WORKING_SHARE)
-        working = problem._replace(rows=rows.take(watched))
-        flipped, pull, moved = _climb(working, take(signed, watched), pull)
-        signed, objective = put(signed, watched, flipped), norm(pull)
-        v = safe_divide(pull, objective)
+    def power_step(_: int, pair: _Iterates) -> _Iterates:
+        product = unit(matvec(problem.projector, matvec(curvature, pair.present)))
+        return _Iterates(product - _POWER_MOMENTUM * pair.previous, pair.present)
+
+    first = _Iterates(problem.projector @ random / len(random), jnp.zeros_like(random))
+    return lax.fori_loop(0, _POWER_STEPS, power_step, first).present, curvature
+
+
+class _Iterates(NamedTuple):
+    present: Array
+    previous: Array
+
+
+class _Round(NamedTuple):
+    signed: Array  # f·l for every row
+    gradient: Array  # Σ f·l·r, whose length is the objective
+    v: Array
+    scores: Array
+
+
+def solve(problem: Problem, start: Array, tolerance: Array, max_iterations: int) -> Solution:
+    """Go on until the signs that are still wrong could not, all together, move v by `tolerance`."""
+    rows, norms, weights = problem.rows, problem.norms, problem.weights
+
+    def one_round(state: _Round) -> tuple[_Round, Array, Array]:
+        margins = jnp.where(weights > 0, jnp.sign(state.signed) * state.scores / norms, 1)
+        active = rows.least(margins, _ACTIVE_SHARE)
+        among_active = problem._replace(rows=rows.take(active))
+        end = _climb(among_active, take(state.signed, active), state.gradient)
+        signed, objective = put(state.signed, active, end.signed), norm(end.gradient)
+        v = safe_divide(end.gradient, objective)
         scores = rows.scores(v)
         pending = jnp.sum(jnp.where(signed * scores <= 0, 2 * weights * norms, 0))
-        return (signed, pull, v, scores), objective, ~moved | (pending <= tolerance * objective)
+        done = ~end.moved | (pending <= tolerance * objective)
+        return _Round(signed, end.gradient, v, scores), objective, done
 
     # A nudge gives rows that are exactly perpendicular to the start the signs of a real plane.
-    scores = rows.scores(
-        problem.deflate(start + 16 * epsilon(start) * fixed_random(start.shape, start.dtype))
-    )
-    signed = problem.signed(scores)
-    state = (signed, problem.pull(signed), start, scores)
-    (*_, v, scores), progress = iterate(round_, state, max_iterations, record=False)
-    return Solution(v, scores, progress)
+    nudge = _NUDGE * epsilon(start) * fixed_random(start.shape, start.dtype)
+    scores = rows.scores(problem.project(start + nudge))
+    signed = problem.signed_weights(scores)
+    first = _Round(signed, problem.row_sum(signed), start, scores)
+    last, progress = iterate(one_round, first, max_iterations, record=False)
+    return Solution(last.v, last.scores, progress)
 
 
-def _climb(problem: Problem, signed: Array, pull: Array) -> tuple[Array, Array, Array]:
-    """A few steps on a few rows, with momentum. `pull` is Σ f·l·r over all rows, and only grows."""
+class _Climb(NamedTuple):
+    signed: Array
+    gradient: Array
+    momentum: Momentum
+    moved: Array
 
-    def step(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        signed, pull, velocity, moved = state
-        # A tied row flips too: that lengthens the pull.
-        wrong = signed * problem.rows.scores(pull + _MOMENTUM * velocity) <= 0
+
+def _climb(problem: Problem, signed: Array, gradient: Array) -> _Climb:
+    """A few steps on a few rows. The gradient is that of all rows, and only grows."""
+
+    def step(_: int, state: _Climb) -> _Climb:
+        signed, gradient, momentum, moved = state
+        # A tied row flips too: that lengthens the gradient.
+        wrong = signed * problem.rows.scores(momentum.ahead(gradient, _MOMENTUM)) <= 0
         flips = jnp.where(wrong, -2 * signed, 0)
-        change = problem.pull(flips)
-        gains = change @ (2 * pull + change) > 0  # ‖pull + change‖ > ‖pull‖, without cancellation
-        return signed + gains * flips, pull + gains * change, gains * change, moved | gains
+        change = problem.row_sum(flips)
+        gains = change @ (2 * gradient + change) > 0  # it lengthens, tested without cancellation
+        momentum = momentum.after(change, gains)
+        return _Climb(signed + gains * flips, gradient + momentum.velocity, momentum, moved | gains)
 
-    state = (signed, pull, jnp.zeros_like(pull), jnp.bool_(False))
-    signed, pull, _, moved = lax.fori_loop(0, _WORKING_STEPS, step, state)
-    return signed, pull, moved
+    first = _Climb(signed, gradient, Momentum.at_rest(gradient), jnp.bool_(False))
+    return lax.fori_loop(0, _ACTIVE_STEPS, step, first)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rjax
-from rjax.core import mappings
+from rjax.core import batching, jit
 from rjax.core.contract import traits
 from tests.helpers import (
     KERNEL,
@@ -209,18 +209,27 @@ def test_lowers_for_accelerators_at_full_precision(name):
     assert_lowers_at_full_precision(run, np.stack([stack()] * 2))
 
 
-@pytest.mark.skipif(not mappings._LIMIT.exists(), reason="only Linux limits memory mappings")
-def test_compiled_programs_do_not_pile_up_until_the_process_crashes(monkeypatch):
-    def held():
-        return mappings._HELD.read_bytes().count(b"\n")
+@every_method
+def test_a_new_k_does_not_compile_again(name):
+    def use(k):
+        model = fit(name, stack(), k)
+        assert model.info.rank == k
+        assert rjax.transform(model, stack()).shape[-1] == k
+        rjax.reconstruct(rjax.truncate(model, 1) if model.info.nested else model, stack())
 
-    if jax.default_backend() != "cpu":
-        pytest.skip("only a CPU's programs hold memory mappings")
-    jax.clear_caches()
-    before, expected = held(), rjax.pca2d(stack(), 1)
-    each = held() - before
-    monkeypatch.setattr(mappings, "_SAFE_SHARE", 0)
-    for k in (2, 3, 4, 5, 1):
-        model = rjax.pca2d(stack(), k)
-    assert held() - before < 3 * each
-    np.testing.assert_array_equal(model.basis, expected.basis)
+    use(K)
+    with compilations() as seen:
+        for k in (1, 2, 4):
+            use(k)
+    assert not seen
+
+
+@pytest.mark.slow
+@every_method
+def test_side_by_side_as_on_an_accelerator(name, monkeypatch):
+    monkeypatch.setattr(batching, "IN_TURN_ON", ())
+    monkeypatch.setattr(jit, "_program", jit._program.__wrapped__)  # so that it is batched afresh
+    members = np.stack([stack(0), stack(1)])
+    batch = jax.jit(jax.vmap(lambda x: rjax.reconstruct(fit(name, x), x)))(members)
+    alone = rjax.reconstruct(fit(name, stack(1)), stack(1))
+    np.testing.assert_allclose(batch[1], alone, atol=2e-3 * abs(stack(1)).max())
