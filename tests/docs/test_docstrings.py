@@ -1,23 +1,25 @@
 """Every public name is documented in full, and every example in a docstring runs."""
 
+import contextlib
 import dataclasses
 import doctest
 import importlib
 import inspect
 import pkgutil
 import re
+from pathlib import Path
 
 import pytest
 from docstring_parser import google
 
 import rjax
 
-PUBLIC = [rjax, *(v for name in rjax.__all__ if inspect.ismodule(v := getattr(rjax, name, None)))]
+MODULES = [found.name for found in pkgutil.walk_packages(rjax.__path__, "rjax.")]
+MODULES.remove("rjax.__main__")
+PUBLIC = [rjax, *(getattr(rjax, name) for name in rjax.__all__ if f"rjax.{name}" in MODULES)]
 NAMES = [
     f"{module.__name__}.{name}" for module in PUBLIC for name in getattr(module, "__all__", [])
 ]
-MODULES = [found.name for found in pkgutil.walk_packages(rjax.__path__, "rjax.")]
-MODULES.remove("rjax.__main__")
 
 
 def lacks(value):
@@ -64,6 +66,12 @@ def test_a_public_name_is_documented(name):
     assert not callable(value) or lacks(value) == []
 
 
+def test_the_api_page_includes_every_public_module():
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
+    included = re.findall(r"^See \[`help\((rjax[.\w]*)\)`\]", page, re.M)
+    assert sorted(included) == sorted(module.__name__ for module in PUBLIC)
+
+
 def test_a_bare_docstring_is_caught():
     def double(x, *, exact=True):
         """Twice x.
@@ -80,9 +88,9 @@ def examples():
     finder, parser = doctest.DocTestFinder(), doctest.DocTestParser()
     tests = [test for name in MODULES for test in finder.find(importlib.import_module(name))]
     texts = {test.docstring: test.name for test in tests}
-    for module in PUBLIC:
-        for name in getattr(module, "__all__", []):
-            texts[getattr(module, name, None).__doc__ or ""] = f"{module.__name__}.{name}"
+    for name in NAMES:
+        with contextlib.suppress(ImportError, AttributeError):  # fails the test above
+            texts[pkgutil.resolve_name(name).__doc__ or ""] = name
     # No names are given to an example, so it must import what it uses.
     tests = [parser.get_doctest(text, {}, name, None, None) for text, name in texts.items()]
     return [pytest.param(test, id=test.name) for test in tests if test.examples]

@@ -1,6 +1,5 @@
 """The manual, the notebooks and the experiments run as written, on the embedded data."""
 
-import inspect
 import os
 import re
 import socket
@@ -81,12 +80,6 @@ def test_links_lead_somewhere(path):
         if anchor:
             headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
-
-
-def test_the_api_page_includes_every_public_module():
-    included = re.findall(r"help\((rjax[.\w]*)\)`\]", (ROOT / "docs/api.md").read_text("utf-8"))
-    modules = [name for name in rjax.__all__ if inspect.ismodule(getattr(rjax, name, None))]
-    assert sorted(included) == ["rjax", *(f"rjax.{name}" for name in sorted(modules))]
 
 
 def check_outputs(notebook):

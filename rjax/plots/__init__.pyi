@@ -1,0 +1,12 @@
+from .canvas import Figure as Figure
+from .diagnostics import outlier_map as outlier_map
+from .diagnostics import scree as scree
+from .explorer import landscape as landscape
+from .images import grid as grid
+from .images import reconstructions as reconstructions
+from .images import suspects as suspects
+from .models import basis as basis
+from .models import convergence as convergence
+from .models import correlations as correlations
+from .sweeps import curves as curves
+from .sweeps import heatmap as heatmap
