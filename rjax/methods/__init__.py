@@ -13,6 +13,7 @@ from rjax.methods import (
     pca,
     spca,
     spl_omspca,
+    weighted_kpca,
     wpca,
 )
 
@@ -36,6 +37,6 @@ METHODS: dict[str, Callable[..., Model]] = {
     "spl_omspca": spl_omspca.spl_omspca,
     "wpca": wpca.wpca,
     "kpca": kpca.kpca,
-    "weighted_kpca": wpca.weighted_kpca,
+    "weighted_kpca": weighted_kpca.weighted_kpca,
     "rwkpca": kpca.rwkpca,
 }
