@@ -9,8 +9,9 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 from PIL import Image
+from traitlets.config import Config
 
-COLOURS = 128  # enough for curves and grey pictures, in a third of the bytes
+COLOURS = 128  # enough for charts
 
 
 def executed(path: Path) -> nbformat.NotebookNode:
@@ -19,6 +20,7 @@ def executed(path: Path) -> nbformat.NotebookNode:
         client = NotebookClient(
             nbformat.read(path, 4),
             resources={"metadata": {"path": folder}},
+            config=Config(KernelManager={"transport": "ipc", "ip": f"{folder}/kernel"}),
             record_timing=False,
             coalesce_streams=True,
         )
@@ -26,7 +28,7 @@ def executed(path: Path) -> nbformat.NotebookNode:
 
 
 def store(path: Path) -> None:
-    """Run a notebook, and save it without progress bars and with palette pictures."""
+    """Run a notebook, and save it without progress bars and with compressed pictures."""
     notebook = executed(path)
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     for cell in notebook.cells:
@@ -37,15 +39,19 @@ def store(path: Path) -> None:
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
         for output in cell.outputs:
             if "image/png" in output.get("data", {}):
-                output.data["image/png"] = _with_palette(output.data["image/png"])
+                output.data.update(_compressed(output.data.pop("image/png")))
     nbformat.write(notebook, path)
 
 
-def _with_palette(encoded: str) -> str:
-    picture = Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB")
-    small = picture.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    small.save(file := io.BytesIO(), "png", optimize=True)
-    return base64.b64encode(file.getvalue()).decode()
+def _compressed(png: str) -> dict[str, str]:
+    """The picture by its MIME type: a chart as a palette PNG, and photographs as JPEG."""
+    picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
+    palette = picture.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    files = {"image/png": io.BytesIO(), "image/jpeg": io.BytesIO()}
+    palette.save(files["image/png"], "png", optimize=True)
+    picture.save(files["image/jpeg"], "jpeg", quality=80, optimize=True)
+    kind = min(files, key=lambda kind: files[kind].tell())
+    return {kind: base64.b64encode(files[kind].getvalue()).decode()}
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def test_links_lead_somewhere(path):
 
 def check_outputs(notebook):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert any({"image/png", "image/jpeg"} & set(output.get("data", {})) for output in outputs)
     assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
 
 
