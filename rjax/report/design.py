@@ -210,7 +210,7 @@ def _is_shared(rows: pd.DataFrame, name: str) -> bool:
 def _labels(rows: pd.DataFrame, options: list[str]) -> pd.Series:
     names = rows["method"].astype(object).map(text_of)
     for option in options:
-        if option == "repair":
+        if option == "repair" or (option == "select" and not _tells_apart(rows, option)):
             continue
         values = rows[option].astype(object)
         texts = values.map(text_of)
@@ -220,6 +220,10 @@ def _labels(rows: pd.DataFrame, options: list[str]) -> pd.Series:
     if "repair" in options:
         names = names.where(~rows["repair"].isin([True, "True"]), names + " after repair")
     return names
+
+
+def _tells_apart(rows: pd.DataFrame, option: str) -> bool:
+    return rows.groupby("method", sort=False)[option].nunique(dropna=False).max() > 1
 
 
 def _refuse_repeats(rows: pd.DataFrame, keys: list[str], repeats: list[str]) -> None:

@@ -88,6 +88,13 @@ def test_gaps_in_a_setting_are_neither_lost_nor_true():
         assert summary.n.tolist() == [6, 6]
 
 
+def test_how_options_were_chosen_is_named_only_where_it_differs():
+    chosen = pd.concat([runs("old"), runs("new", select="accuracy")])
+    assert set(report.label(chosen)) == {"old", "new"}
+    both = pd.concat([chosen, runs("new", select="arce")])
+    assert set(report.label(both)) == {"old", "new select=accuracy", "new select=arce"}
+
+
 def test_close_options_keep_labels_of_their_own():
     table = pd.concat([runs("new", s=1.0000001), runs("new", s=1.0000002)])
     assert report.label(table).nunique() == 2
