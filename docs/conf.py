@@ -17,6 +17,7 @@ extensions = [
 
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**.md", "notebooks/*.ipynb"]
+exclude_patterns = [".*", "build"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
 nb_execution_mode = "off"  # `make notebooks` stores the outputs
@@ -25,7 +26,8 @@ default_role = "literal"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give shapes, which say more
 napoleon_use_ivar = True
-napoleon_use_rtype = False
+napoleon_custom_sections = ["Returns"]  # prose, in which a colon does not follow a type
+smartquotes = False  # quotes and double hyphens are often to be typed
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
