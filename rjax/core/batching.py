@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import Var
 
 from rjax.core.loop import select
 
@@ -21,22 +22,54 @@ IN_TURN_ON = ("cpu",)
 def sequential_vmap(function: Callable[..., Value]) -> Callable[..., Value]:
     """`function` of arrays, whose members under `vmap` run in turn on a CPU.
 
-    The result has no reverse-mode derivative, so it belongs inside a `custom_jvp`.
+    What does not depend on a member's own arrays is done once for all. The result has no
+    reverse-mode derivative, so it belongs inside a `custom_jvp`.
     """
     batched = custom_vmap(function)
 
     @batched.def_vmap
     def members(_: int, is_batched: list[Any], *arrays: Any) -> tuple[Any, Any]:
         chosen = jax.tree.leaves(is_batched)
-        in_turn = functools.partial(lax.map, _of_leaves(batched, arrays, chosen))
+        member = _of_leaves(function, arrays, chosen)
+
+        def in_turn(own: list[Array]) -> Value:
+            set_up, finish, constants = _split(member, [leaf[0] for leaf in own])
+            shared = sequential_vmap(set_up)(constants)
+            return lax.map(functools.partial(sequential_vmap(finish), shared), own)
+
         result = lax.platform_dependent(
-            _pick(arrays, chosen),
-            default=jax.vmap(_of_leaves(function, arrays, chosen)),
-            **dict.fromkeys(IN_TURN_ON, in_turn),
+            _pick(arrays, chosen), default=jax.vmap(member), **dict.fromkeys(IN_TURN_ON, in_turn)
         )
         return result, jax.tree.map(lambda _: True, result)
 
     return batched
+
+
+def _split(
+    member: Callable[[list[Array]], Any], example: list[Array]
+) -> tuple[Callable[..., Any], Callable[..., Any], list[Any]]:
+    """Write `member(own)` as `finish(set_up(constants), own)`, with all that it can in `set_up`."""
+    traced, results = jax.make_jaxpr(member, return_shape=True)(example)
+    whole, varying = traced.jaxpr, set(traced.jaxpr.invars)
+    early, late = [], []
+    for equation in whole.eqns:
+        if any(isinstance(atom, Var) and atom in varying for atom in equation.invars):
+            late.append(equation)
+            varying.update(equation.outvars)
+        else:
+            early.append(equation)
+    read = [*(atom for equation in late for atom in equation.invars), *whole.outvars]
+    handed = list({atom: None for atom in read if isinstance(atom, Var) and atom not in varying})
+
+    def run(equations: list[Any], inputs: list[Any], outputs: list[Any], values: list[Any]) -> Any:
+        part = whole.replace(constvars=[], invars=inputs, eqns=equations, outvars=outputs)
+        return jax.core.eval_jaxpr(part, [], *values)
+
+    def finish(shared: list[Array], own: list[Array]) -> Any:
+        leaves = run(late, [*handed, *whole.invars], whole.outvars, [*shared, *own])
+        return jax.tree.structure(results).unflatten(leaves)
+
+    return functools.partial(run, early, whole.constvars, handed), finish, traced.consts
 
 
 @custom_vmap

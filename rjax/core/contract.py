@@ -16,6 +16,7 @@ import numpy as np
 from rjax.core.batching import sequential_vmap, sparse_jvp
 from rjax.core.checks import column_titles, is_traced
 from rjax.core.components import Components
+from rjax.core.host import shareable
 from rjax.core.jit import Function, is_eager, program
 from rjax.core.numerics import all_finite
 from rjax.core.threads import blas_thread_limit
@@ -195,7 +196,7 @@ class fitter(Generic[Arguments, Result]):
         else:
             run = program(self, arrays, options, wrap=_with_rules)
         with blas_thread_limit(jax.tree.leaves(arrays)[0]) as finish:
-            model = finish(run(*arrays)).model
+            model = finish(run(*shareable(arrays))).model
         counts = [int(k.k) for k in arrays if isinstance(k, Components) and is_eager()]
         return model.first(*counts) if counts else model
 

@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 _ALIGNMENT = 64  # bytes. XLA copies a NumPy array that starts anywhere else
+_HUGE = 2**22  # bytes, from which NumPy asks for huge pages
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -29,10 +30,22 @@ def aligned(x: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     return copy
 
 
+def shareable(arrays: tuple[Any, ...]) -> list[Any]:
+    """Align the large NumPy arrays. NumPy asks for huge pages, so its copy beats XLA's own."""
+    return [
+        aligned(x, x.dtype) if isinstance(x, np.ndarray) and x.nbytes >= _HUGE and _on_cpu() else x
+        for x in arrays
+    ]
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def is_on_host(tree: Any) -> bool:
     """Whether every array has its value in the host's memory, and JAX would compute there."""
     arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array)]
-    return jax.default_backend() == "cpu" and all(
+    return _on_cpu() and all(
         not isinstance(array, jax.core.Tracer) and len(array.sharding.device_set) == 1
         for array in arrays
     )

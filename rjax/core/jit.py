@@ -10,6 +10,7 @@ import jax
 from jax import lax
 from jax.extend.core import get_opaque_trace_state
 
+from rjax.core.host import shareable
 from rjax.core.meshes import on_any_mesh
 from rjax.core.programs import thread_safe
 
@@ -31,7 +32,7 @@ def compiled(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*arrays: Any, **static: Hashable) -> Any:
-        return program(function, arrays, static)(*arrays)
+        return program(function, arrays, static)(*shareable(arrays))
 
     return cast(Function, call)
 

@@ -35,7 +35,7 @@ class Problem(NamedTuple):
 
     def project(self, x: Array) -> Array:
         """x outside the earlier components. One projection leaves too much skew in float32."""
-        return matvec(self.projector, matvec(self.projector, x))
+        return matvec(self.projector, matvec(self.projector, x[:, None]))[:, 0]
 
     def row_sum(self, factors: Array) -> Array:
         """Σ factor·r over the deflated rows."""

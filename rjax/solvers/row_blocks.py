@@ -1,6 +1,8 @@
 """Image rows, laid out for the two products that a sign-flip step is made of."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,8 @@ from rjax.core.numerics import matvec, safe_sqrt
 from rjax.core.sharding import JOINED, THIN
 
 _BLOCK = 128  # the most rows in a block
+_LEVELS = 2**30 // _BLOCK  # of a margin, which shares an int32 with a position in a block
+_PARTS = 8  # XLA vectorises a minimum of arrays, but not a long one along an axis
 _ALIGNMENT = 16  # rows that fill whole vector registers multiply 1.5 times as fast
 _TRUSTED = {"mode": "promise_in_bounds", "wrap_negative_indices": False, "unique_indices": True}
 
@@ -67,24 +71,26 @@ class Rows:
 
         With its position packed under each margin, a pick is one vectorised minimum.
         """
-        levels = jnp.floor(jnp.clip(margins, -1, 1) * 2**23).astype(jnp.int32)
+        levels = jnp.floor(jnp.clip(margins, -1, 1) * _LEVELS).astype(jnp.int32)
         levels = levels.reshape(self.blocks, -1)
-        keys = (levels * _BLOCK + jnp.arange(levels.shape[1], dtype=jnp.int32)[None]).T
-        limits = jnp.iinfo(jnp.int32)
+        size, limits = levels.shape[1], jnp.iinfo(jnp.int32)
+        keys = (levels * _BLOCK + jnp.arange(size, dtype=jnp.int32)[None]).T
+        keys = jnp.pad(keys, ((0, -size % _PARTS), (0, 0)), constant_values=limits.max)
 
         def pick(previous: Array, _: None) -> tuple[Array, Array]:
-            key = jnp.min(jnp.where(keys > previous[None], keys, limits.max), 0)
-            return key, key % _BLOCK
+            parts = (jnp.where(p > previous[None], p, limits.max) for p in jnp.split(keys, _PARTS))
+            key = reduce(jnp.minimum, parts).min(0)
+            return key, key & (_BLOCK - 1)
 
         none = jnp.full(self.blocks, limits.min, jnp.int32)
-        return lax.scan(pick, none, length=max(1, round(len(keys) / share)))[1].T
+        return lax.scan(pick, none, length=max(1, round(size / share)))[1].T
 
 
 def in_blocks(values: Array) -> Array:
     """Rearrange (n, h, ...) as (blocks, size, ...): tall images split, very thin ones join."""
     n, h, *rest = values.shape
     images_each = 1 if h >= THIN else min(n, JOINED >> (h - 1).bit_length())
-    parts = -(-h // _BLOCK)
+    parts = math.ceil(h / _BLOCK)
     values = jnp.pad(values, ((0, -n % images_each), (0, -h % parts), *[(0, 0)] * len(rest)))
     return values.reshape(-1, images_each * values.shape[1] // parts, *rest)
 

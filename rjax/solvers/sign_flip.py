@@ -46,7 +46,7 @@ def first_guess(
     )
 
     def power_step(_: int, pair: _Iterates) -> _Iterates:
-        product = unit(matvec(problem.projector, matvec(curvature, pair.present)))
+        product = unit(matvec(problem.projector, matvec(curvature, pair.present[:, None]))[:, 0])
         return _Iterates(product - _POWER_MOMENTUM * pair.previous, pair.present)
 
     first = _Iterates(problem.projector @ random / len(random), jnp.zeros_like(random))
