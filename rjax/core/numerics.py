@@ -11,6 +11,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 _PARTS = 8  # of a table, added up before they are counted
 _SMALL_ARRAY = 2**17
+_QUICK_TO_SORT = 2048  # values. A sort is one step of a program, where a bisection is a dozen
 
 
 def epsilon(like: Array) -> float:
@@ -169,12 +170,31 @@ def order_statistic(x: Array, rank: int) -> Array:
 
 
 def median(x: Array) -> Array:
-    """The median along the first axis. It has no derivative."""
-    x = lax.stop_gradient(x)
+    """The median along the first axis."""
+    lower, upper = _middle_values(x)
+    return lower / 2 + upper / 2
+
+
+@jax.custom_jvp
+def _middle_values(x: Array) -> tuple[Array, Array]:
+    """The two values that the median lies between. They are one if the count is odd."""
+    if x.size <= _QUICK_TO_SORT:
+        ordered = lax.sort(x, 0, is_stable=False)
+        return ordered[(len(x) - 1) // 2], ordered[len(x) // 2]
     lower = order_statistic(x, (len(x) + 1) // 2)
     above = x > lower[None]
     upper = jnp.where(above.sum(0) * 2 == len(x), jnp.min(jnp.where(above, x, jnp.inf), 0), lower)
-    return lower / 2 + upper / 2
+    return lower, upper
+
+
+@_middle_values.defjvp
+def _middle_values_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
+    def change(value: Array) -> Array:  # tied entries share it
+        holders = (primals[0] == value[None]).astype(value.dtype)
+        return safe_divide(jnp.sum(holders * tangents[0], 0), holders.sum(0))
+
+    values = _middle_values(*primals)
+    return values, tuple(map(change, values))
 
 
 def typical(sizes: Array) -> Array:
