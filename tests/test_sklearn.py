@@ -1,7 +1,13 @@
+import functools
 import pickle
+import warnings
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from sklearn import decomposition, exceptions
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -74,8 +80,88 @@ def test_float64_stays_float64():
     )
 
 
-def test_two_sided():
-    assert TwoSided((4, 3), base="pca2d").fit_transform(stack()).shape == (40, 12)
+def test_a_tpu_is_not_asked_for_float64(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    data = stack(dtype=float)
+    fitted = PCA(3).fit(data)
+    assert fitted.components_.dtype == np.float32
+    assert fitted.transform(data).dtype == np.float64
+    assert GC2DPCA(3, capacity=100).partial_fit(data[:10]).stream_.rows.dtype == np.float32
+
+
+def test_two_sided_components_give_its_features():
+    fitted = TwoSided((4, 3), base=rjax.pca2d).fit(stack())
+    assert fitted.components_.shape == (fitted.n_components_, 48) == (12, 48)
+    centred = (stack() - fitted.mean_).reshape(40, -1)
+    features = fitted.transform(stack())
+    np.testing.assert_allclose(centred @ fitted.components_.T, features, atol=1e-5)
+    np.testing.assert_allclose(fitted.explained_variance_, features.var(0, ddof=1), 1e-4)
+
+
+def test_explained_variance_is_scikit_learns():
+    rows = stack().reshape(40, -1)
+    ours, theirs = PCA(3).fit(rows), decomposition.PCA(3).fit(rows)
+    for name in ("explained_variance_", "explained_variance_ratio_", "n_components_"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-4)
+    weights = np.arange(40) % 3
+    theirs = decomposition.PCA(3).fit(rows.repeat(weights, 0))
+    ours = PCA(3).fit(rows, sample_weight=weights)
+    np.testing.assert_allclose(ours.explained_variance_, theirs.explained_variance_, 1e-4)
+
+
+@pytest.mark.parametrize("kind", [exceptions.ConvergenceWarning, rjax.ConvergenceWarning])
+def test_a_failed_fit_warns_once_in_both_libraries_kind(kind):
+    with pytest.warns(kind) as caught:
+        GC2DPCA(3, solver="paper", max_iterations=1).fit(stack())
+    assert len(caught) == 1
+
+
+def test_functions_keep_their_own_warning_after_an_estimator():
+    PCA(3).fit(stack())
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        rjax.gc2dpca(stack(), 3, solver="paper", max_iterations=1)
+    assert [warning.category for warning in caught] == [rjax.ConvergenceWarning]
+
+
+def test_masked_values_are_never_used():
+    masked = np.ma.masked_greater(stack(), 2)
+    fitted = PCA(3).fit(np.ma.masked_array(stack(), False))
+    for use in (PCA(3).fit, GC2DPCA(3).partial_fit, fitted.transform, fitted.inverse_transform):
+        for data in (masked, list(masked)):
+            with pytest.raises(rjax.InputError, match="masked values"):
+                use(data)
+
+
+def cauchy_loss(error, scale=1.0):
+    return jnp.log1p((error / scale) ** 2)
+
+
+def scaled_pca(images, k, factor):
+    return rjax.pca2d(images * factor, k)
+
+
+class Named(rjax.sklearn.estimator(scaled_pca)):
+    pass
+
+
+def test_a_loss_becomes_an_estimator():
+    method = rjax.from_loss(cauchy_loss, per="row")
+    fitted = clone(rjax.sklearn.estimator(method)(3).set_params(scale=2.0)).fit(stack())
+    restored = pickle.loads(pickle.dumps(fitted))
+    expected = rjax.transform(method(stack(), 3, scale=2.0), stack()).reshape(40, -1)
+    np.testing.assert_allclose(restored.transform(stack()), expected, atol=1e-6)
+    assert clone(restored).get_params() == fitted.get_params()
+
+
+def test_any_function_becomes_an_estimator():
+    assert rjax.sklearn.estimator(rjax.pca) is PCA
+    for kind in (rjax.sklearn.estimator(scaled_pca), Named):
+        restored = pickle.loads(pickle.dumps(clone(kind(3, factor=2.0)).fit(stack())))
+        assert type(restored) is kind
+        np.testing.assert_allclose(restored.mean_, 2 * stack().mean(0), atol=1e-5)
+    assert rjax.sklearn.estimator(functools.partial(rjax.gc2dpca, s=2.0))().s == 2
+    with pytest.raises(rjax.InputError, match="rename the option"):
+        rjax.sklearn.estimator(lambda images, k, transform=None: None)
 
 
 def test_partial_fit_is_the_stream():
@@ -84,6 +170,22 @@ def test_partial_fit_is_the_stream():
         estimator = pickle.loads(pickle.dumps(estimator.partial_fit(batch)))
         state = rjax.stream.update(state, batch)
         np.testing.assert_array_equal(estimator.components_.T, rjax.stream.model(state).basis)
+
+
+def test_partial_fit_honours_or_refuses_each_parameter():
+    first, second = np.split(stack(), 2)
+    changed = GC2DPCA(2, capacity=320).partial_fit(first)
+    changed.set_params(s=2.0, n_components=3, smoothing=0.5).partial_fit(second)
+    batch = GC2DPCA(3, s=2.0, smoothing=0.5).fit(stack())
+    assert changed.s_ == 2
+    for name in ("components_", "explained_variance_", "explained_variance_ratio_"):
+        np.testing.assert_allclose(getattr(changed, name), getattr(batch, name), 1e-3, 1e-3)
+    changed.set_params(max_iterations=1, half_life=5.0).partial_fit(second)
+    assert changed.stream_.mass < 20
+    with pytest.warns(exceptions.ConvergenceWarning):
+        assert changed.n_iter_ == 1
+    with pytest.raises(rjax.InputError, match="capacity=320"):
+        changed.set_params(capacity=100).partial_fit(second)
 
 
 @pytest.mark.xdist_group("explorer")
