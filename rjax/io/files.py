@@ -16,10 +16,10 @@ _STAGING = ".rjax-partial"  # hidden, so no reader takes it for data
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, *, like: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` if the block succeeds.
 
-    A file that is replaced keeps its permissions.
+    A file that is replaced keeps its permissions. A new one gets those of the file it is `like`.
     """
     path = Path(path).expanduser().resolve()
     if path.is_dir():
@@ -27,8 +27,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a device or a pipe: name a file to write")
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+    temporary = path.with_name(f"{_STAGING}-{uuid.uuid4().hex}{path.suffix}")
+    like = path if path.exists() else like
+    mode = None if like is None else stat.S_IMODE(like.stat().st_mode)
     try:
         temporary.touch(0o666 if mode is None else 0o600)
     except OSError as error:
@@ -50,10 +51,11 @@ def is_vacant(folder: Path) -> bool:
 
 
 @contextmanager
-def building(folder: PathLike) -> Iterator[Path]:
+def building(folder: PathLike, *, like: Path | None = None) -> Iterator[Path]:
     """Yield a hidden folder, whose contents become the new or empty `folder` if the block succeeds.
 
     What a killed run leaves behind is hidden, and the next run for the same folder clears it.
+    A new folder gets the permissions of the one it is `like`, and is open to its owner.
     """
     from filelock import FileLock, Timeout  # slow to import, for the command line's help
 
@@ -80,4 +82,6 @@ def building(folder: PathLike) -> Iterator[Path]:
             for entry in list(contents.iterdir()):
                 entry.rename(folder / entry.name)
         else:
+            if like is not None:
+                contents.chmod(like.stat().st_mode | stat.S_IRWXU)
             contents.rename(folder)
