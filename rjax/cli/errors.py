@@ -1,6 +1,8 @@
 """Ending what the user can put right in one line. Anything else is a bug, with a traceback."""
 
+import csv
 import errno
+import io
 import shlex
 from collections.abc import Mapping
 
@@ -8,7 +10,7 @@ import click
 
 from rjax.core.errors import InputError
 
-_LESS_MEMORY = {"resize": ..., "step": ..., "columns": ..., "memory": ...}
+_LESS_MEMORY = {"resize": ..., "frame_step": ..., "columns": ..., "memory": ...}
 _EXHAUSTED = ("RESOURCE_EXHAUSTED", "Out of memory")  # XLA has no class of its own for this
 
 
@@ -58,14 +60,18 @@ def _flag(command: click.Command, name: str, value: object) -> str | None:
         return None
     if option.is_flag:
         return next(iter(option.opts if value else option.secondary_opts), None)
-    return f"{option.opts[0]} {option.metavar if value is ... else _typed(value)}"
+    if value is ...:
+        return f"{option.opts[0]} {option.make_metavar(click.get_current_context())}"
+    return f"{option.opts[0]} {_typed(value)}"
 
 
 def _typed(value: object) -> str:
     """A Python value as it is typed in a shell."""
     if value is False or value is None:
         return "none"
-    if isinstance(value, tuple | list):
-        size = isinstance(value, tuple) and len(value) == 2
-        value = ("x" if size else ",").join(map(str, value))
+    if isinstance(value, tuple):
+        value = "x".join(map(str, value))
+    if isinstance(value, list):
+        csv.writer(line := io.StringIO(), lineterminator="").writerow(value)
+        value = line.getvalue()
     return shlex.quote(str(value))

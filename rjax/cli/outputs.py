@@ -25,13 +25,14 @@ NEW_PATH = click.Path(readable=False, path_type=Path)
 _FIGURE_MARK = {"rjax": "figure"}  # a PNG text chunk, by which readers pass over the file
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".eps", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 _NEVER_DATA = _FIGURE_SUFFIXES[:4]
-_OWN_TITLES = re.compile(rb"name,(score,flagged|(label,)?z0|changed,share)\b")
+_OWN_TITLES = re.compile(rb"name,(score,flagged|(label,)?z0|pixels,share,rms|column,old,new)\b")
 
 
 def _paths(*types: click.ParamType) -> list[Path]:
     context = click.get_current_context()
     values = (context.params[p.name or ""] for p in context.command.params if p.type in types)
-    return [path for path in values if path is not None]
+    several = (value if isinstance(value, tuple) else (value,) for value in values)
+    return [path for paths in several for path in paths if path is not None]
 
 
 def _is_named(option: str) -> bool:
@@ -65,11 +66,10 @@ def _holds(source: Path, file: Path) -> bool:
         return file.samefile(source)
     if is_own_output(file):
         return False
-    from rjax.io.legacy import open_files
+    from rjax.io.folders import list_files
 
-    with open_files(source) as (names, _):
-        members = (source / name for name in names)
-        return is_inside(file, source) or any(m.exists() and file.samefile(m) for m in members)
+    members = (source / name for name in list_files(source))
+    return is_inside(file, source) or any(m.exists() and file.samefile(m) for m in members)
 
 
 def is_inside(path: Path, folder: Path) -> bool:
@@ -104,7 +104,10 @@ def require_free(option: str, path: Path) -> None:
 
 def named_or_free(option: str, path: Path) -> Path:
     """The path that the user named, or else the first free one after the default."""
-    return path if _is_named(option) else first_free(path)
+    if not _is_named(option):
+        return first_free(path)
+    protect(path)
+    return path
 
 
 def first_free(path: Path) -> Path:
@@ -115,6 +118,12 @@ def first_free(path: Path) -> Path:
         note(f"{path} exists and is kept: writing {free}")
     protect(free)
     return free
+
+
+def figure_beside(listing: Path) -> Path:
+    """Where a list's figure goes. It replaces only the figure of an earlier list of that name."""
+    path = listing.with_suffix(".png")
+    return path if _is_named("out") and path.is_file() and is_own_output(path) else first_free(path)
 
 
 def require_outside_inputs(path: Path) -> None:
@@ -151,6 +160,22 @@ def require_figure(path: Path) -> None:
 def note(message: str) -> None:
     """Say what is going on, apart from the results."""
     click.echo(message, err=True)
+
+
+def say_written(*paths: Path | None) -> None:
+    """Name the outputs that there are."""
+    for path in filter(None, paths):
+        click.echo(f"wrote {path}")
+
+
+def use_cache() -> None:
+    """Keep compiled programs between runs, where there is a place for them."""
+    import rjax
+
+    try:
+        rjax.enable_cache()
+    except OSError as error:
+        note(f"compiled programs will not be kept: {error}")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,14 +1,14 @@
 """`rjax demo` and `rjax explore`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 import rjax
-from rjax.cli import common
-from rjax.cli.common import EXISTING, NEW_FILE, reads_data
+from rjax.cli import outputs, reading
+from rjax.cli.outputs import EXISTING, NEW_FILE
+from rjax.cli.reading import Command, Load, reads_data
 
 
 @click.command()
@@ -18,6 +18,9 @@ def demo(out: Path) -> None:
     import jax
     import numpy as np
 
+    outputs.require_figure(out)
+    out = outputs.named_or_free("out", out)
+    outputs.use_cache()
     clean, k = rjax.datasets.views().data, 20
     noisy, corrupted = map(np.asarray, rjax.noise.occlude(jax.random.key(0), clean, 0.6, 28))
     models = {"2DPCA": rjax.pca2d(noisy, k), "GC2DPCA": rjax.gc2dpca(noisy, k)}
@@ -28,11 +31,11 @@ def demo(out: Path) -> None:
     shown = clean[~corrupted][::7]
     rows = {"occluded": noisy[corrupted][::11], "clean": shown}
     rows |= {name: rjax.reconstruct(model, shown) for name, model in models.items()}
-    common.write_figure(out, rjax.plots.grid(rows))
+    outputs.write_figure(out, rjax.plots.grid(rows))
     click.echo(f"wrote {out} (photographs by danielbuechele and vultilion, CC BY 2.0)")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("data", type=EXISTING)
 @click.option("-k", type=int, default=10, show_default=True, help="The number of components.")
 @click.option(
@@ -48,7 +51,7 @@ def demo(out: Path) -> None:
 @click.option("--plot", type=NEW_FILE, default="explore.png", show_default=True)
 @reads_data
 def explore(
-    load: Callable[..., Any],
+    load: Load,
     k: int,
     criterion: str,
     starts: int,
@@ -57,16 +60,21 @@ def explore(
     plot: Path,
 ) -> None:
     """Find the best exponent S for GC2DPCA on DATA."""
+    outputs.require_figure(plot)
+    plot = outputs.named_or_free("plot", plot)
     dataset = load()
+    samples = reading.floats(dataset)
+    if samples.ndim == 2:
+        raise rjax.InputError("explore takes images, and this is a table", image_shape=...)
     if criterion == "labels" and dataset.labels is None:
-        raise rjax.InputError("--criterion labels needs data with labels")
+        raise rjax.InputError("--criterion labels needs data with labels", labels=...)
     choices: dict[str, Any] = {
         "error": {},
         "labels": {"labels": dataset.labels},
         "phi": {"criterion": "phi"},
     }
-    common.note(f"descending from {starts} starts")
-    found = rjax.explore_s(dataset.data, k, starts=starts, bounds=bounds, **choices[criterion])
+    outputs.note(f"descending from {starts} starts")
+    found = rjax.explore_s(samples, k, starts=starts, bounds=bounds, **choices[criterion])
     click.echo(
         f"S = {found.s:.3f}{', on a bound' if found.on_bound else ''}: criterion {found.value:.6g}"
     )
@@ -75,5 +83,5 @@ def explore(
     if out is not None:
         rjax.save_model(out, found.model)
         click.echo(f"wrote {out}")
-    common.write_figure(plot, rjax.plots.landscape(found))
+    outputs.write_figure(plot, rjax.plots.landscape(found))
     click.echo(f"wrote {plot}")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from click.testing import CliRunner
 
 from rjax.cli import rjax as commands
@@ -15,3 +17,9 @@ def refusal(*arguments):
     assert result.exit_code != 0, result.output
     assert result.output.splitlines()[-1].startswith("Error: ")
     return result.output.splitlines()[-1]
+
+
+def contents(folder):
+    """Every file under a folder, hidden ones too, with its bytes."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
