@@ -11,7 +11,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Primitive
 _FACTORISATIONS = {p for p in vars(jax.lax.linalg).values() if isinstance(p, Primitive)}
 # jaxlib factorises a batch of matrices on XLA's threads, and blocks one of them to wait. Two
 # programs that do so at once can block them all, for good.
-_factorising = threading.RLock()
+FACTORISING = threading.RLock()
 
 
 def equations(jaxpr: Jaxpr | ClosedJaxpr) -> Iterator[JaxprEqn]:
@@ -55,7 +55,7 @@ def thread_safe(jitted: jax.stages.Wrapped) -> Callable[..., Any]:
                     exclusive = factorises_batches(traced.jaxpr)
         if not exclusive:
             return jitted(*arrays)
-        with _factorising:
+        with FACTORISING:
             return jax.block_until_ready(jitted(*arrays))
 
     return call

@@ -5,8 +5,7 @@ survives `pd.concat`, a CSV file and reordering. This file needs neither JAX nor
 """
 
 import json
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +22,16 @@ ON_REQUEST = ("seconds", "angle", "cluster_accuracy", "nmi")
 MEASURES = ALWAYS + ON_REQUEST
 LOWER_IS_BETTER = (*ERRORS, "iterations", "seconds", "angle")
 
+Row = dict[str, Any]
+
 CHOSEN = "chosen_"  # before the name of an option that was chosen for each seed
 CHOSEN_K = "chosen"  # the cell in column k where k was chosen too
-RESERVED = frozenset(("method", *CONDITIONS, *REPEATS, *TRIAL, *STATUS, *MEASURES))
+RESERVED = frozenset(("method", "select", *CONDITIONS, *REPEATS, *TRIAL, *STATUS, *MEASURES))
+
+
+def of_option(name: str) -> str:
+    """The column of a method's option, which makes way for the table's own columns."""
+    return f"option_{name}" if name in RESERVED or name.startswith(CHOSEN) else name
 
 
 def measures(table: "pd.DataFrame") -> list[str]:
@@ -41,8 +47,10 @@ def settings(table: "pd.DataFrame") -> list[str]:
     return [column for column in table.columns if column not in others]
 
 
-def in_order(options: Iterable[str], results: Iterable[str]) -> list[str]:
-    """Every column that a table with these options and results can have, from left to right."""
-    dataset, *conditions = CONDITIONS
-    names = (dataset, "method", *options, *conditions, *REPEATS, *results, *TRIAL, *STATUS)
-    return list(dict.fromkeys(names))
+def in_order(table: "pd.DataFrame") -> list[str]:
+    """The table's columns as a sweep shows them: settings, then measures, then the status."""
+    steps = ("repair", "select")
+    options = [name for name in settings(table) if name not in (*CONDITIONS, *steps)]
+    left = ("dataset", "method", *options, *steps, *CONDITIONS, *REPEATS)
+    names = dict.fromkeys((*left, *MEASURES, *measures(table), *TRIAL, *STATUS))
+    return [name for name in names if name in table]

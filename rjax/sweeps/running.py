@@ -1,173 +1,209 @@
-"""Running a sweep's fits in batches, and turning each into rows."""
+"""Running a sweep's fits, on threads or in batches, and turning each into rows."""
 
+import contextlib
 import functools
+import inspect
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+import math
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
-from rjax.core import sharding
-from rjax.core.contract import traits
-from rjax.core.jit import compiled
+from rjax.core import checks, sharding
 from rjax.core.models import Model
+from rjax.core.programs import FACTORISING
 from rjax.core.projection import truncate
-from rjax.sweeps.plan import Variant
-from rjax.sweeps.trials import MEASURES, Trial, measure
-
-Metric = Callable[[Model, Trial], ArrayLike]
-
-
-class Draw(NamedTuple):
-    """Which trial."""
-
-    noise: str
-    seed: int
-    fold: int
+from rjax.core.threads import blas_thread_limit
+from rjax.sweeps import fitting, threads
+from rjax.sweeps.columns import Row
+from rjax.sweeps.extras import CleanAxes, Extras
+from rjax.sweeps.fitting import Fitted
+from rjax.sweeps.measures import Scorer, is_small
+from rjax.sweeps.plan import Fit, K, k_cell
+from rjax.sweeps.trials import Draw, Trial, after_repair, describe, make_trial
 
 
-class Fit(NamedTuple):
-    """One fit, which serves each k in `sizes`."""
+class Case(NamedTuple):
+    """A trial, with what all its fits share."""
 
-    name: str
-    variant: Variant
-    sizes: list[int]
-    numbers: dict[str, float]
-    draw: Draw
-
-
-Outcomes = dict[int, Model | Exception]  # by k
+    trial: Trial
+    cells: Row
+    scorer: Scorer
+    axes: CleanAxes
 
 
-def run(
-    fits: list[Fit], trial_at: Callable[[Draw, bool], Trial], batch_size: int | None
-) -> Iterator[tuple[Fit, Trial, Outcomes]]:
-    """Carry out the fits. A batch that raises is redone singly, so a failure costs one fit."""
+class Outcome(NamedTuple):
+    """How a fit went: its model, and for each k either its measures or its error."""
 
-    def trial(fit: Fit) -> Trial:
-        return trial_at(fit.draw, fit.variant.repair)
-
-    for _, alike in itertools.groupby(fits, lambda fit: (id(fit.variant), fit.sizes)):
-        waiting = sorted(alike, key=lambda fit: (fit.draw.noise, fit.draw.fold))  # by shape
-        size = batch_size or sharding.batch_size(trial(waiting[0]).train.nbytes)
-        size = size if traits(waiting[0].variant.function).traceable else 1
-        size = -(-len(waiting) // -(-len(waiting) // size))  # even batches compile once
-        for first in range(0, len(waiting), size):
-            by_shape: dict[tuple[int, ...], list[tuple[Fit, Trial]]] = {}
-            for fit in waiting[first : first + size]:
-                by_shape.setdefault(trial(fit).train.shape, []).append((fit, trial(fit)))
-            for batch in by_shape.values():
-                models = _together(batch) if len(batch) > 1 else [None]
-                for (fit, its_trial), model in zip(batch, models, strict=True):
-                    yield fit, its_trial, _outcomes(fit, its_trial, model)
+    fit: Fit
+    model: Model | None
+    results: dict[K, Row]
 
 
-def _together(batch: list[tuple[Fit, Trial]]) -> list[Model | None]:
-    (variant, sizes), trains = batch[0][0][1:3], [trial.train for _, trial in batch]
-    numbers = [fit.numbers for fit, _ in batch]
-    try:
-        for values in {tuple(values.items()): values for values in numbers}.values():
-            # Values cannot be checked once they are traced.
-            jax.eval_shape(functools.partial(_alone, variant, sizes[-1], values), trains[0])
-        columns = {
-            name: np.array([n[name] for n in numbers], trains[0].dtype) for name in numbers[0]
-        }
-        options = tuple(variant.options.items())
-        models = jax.device_get(
-            _vmapped(trains, columns, function=variant.function, options=options, k=sizes[-1])
-        )
-    except Exception:
-        return [None] * len(batch)
-    return [jax.tree.map(lambda leaf, i=i: leaf[i], models) for i in range(len(batch))]
+class Runner:
+    """Carries out fits, and keeps their trials for as long as it lives."""
 
+    def __init__(self, batch_size: int | None) -> None:
+        self._batch_size = batch_size
+        self._cases: dict[tuple[str, bool], Case] = {}
+        self._compiled: set[tuple[object, ...]] = set()
 
-@compiled
-def _vmapped(
-    trains: list[Array],
-    columns: dict[str, Any],
-    *,
-    function: Callable[..., Model],
-    options: tuple,
-    k: int,
-) -> Model:
-    def fit(_: None, member: tuple[Array, dict[str, Array]]) -> Model:
-        return function(member[0], k, **dict(options), **member[1])
+    def run(self, fits: list[Fit], extras: Extras) -> Generator[tuple[Fit, list[Row]], None, None]:
+        """Each fit with its rows, in the order in which they finish."""
+        with contextlib.closing(self._outcomes(fits, extras.timed)) as outcomes:
+            for outcome in outcomes:
+                yield outcome.fit, self._rows(outcome, extras)
 
-    return sharding.spread(fit, None, (jnp.stack(trains), columns))
+    def unmeasured(self, fit: Fit, extras: Extras, error: str) -> list[Row]:
+        """The rows of a fit that cannot be carried out."""
+        return self._rows(Outcome(fit, None, {k: {"error": error} for k in fit.sizes}), extras)
 
+    def _outcomes(self, fits: list[Fit], timed: bool) -> Generator[Outcome, None, None]:
+        groups = [list(alike) for _, alike in itertools.groupby(fits, _program)]
+        threaded, others = [], []
+        for group in groups:
+            size = 1 if timed else self._size_of_batch(group)
+            if size == 1 and not timed and _suits_threads(group[0]):
+                threaded += group
+            else:
+                others.append((group, size))
+        if threaded:
+            # Each method's first fit compiles, so those go first, side by side.
+            firsts = {fit.variant.name: fit for fit in reversed(threaded)}
+            queue = sorted(threaded, key=lambda fit: firsts[fit.variant.name] is not fit)
+            with blas_thread_limit(self._case(queue[0]).trial.train):
+                yield from threads.as_completed(
+                    functools.partial(_outcome, fit, self._case(fit)) for fit in queue
+                )
+        for group, size in others:
+            for start in range(0, len(group), size):
+                batch = group[start : start + size]
+                yield from [self._timed(batch[0])] if timed else self._batched(batch)
 
-def _alone(variant: Variant, k: int, numbers: dict[str, float], train: Array) -> Model:
-    # A method in NumPy may write to its input, so it gets a copy.
-    samples = train if traits(variant.function).traceable else np.array(train)
-    model = variant.function(samples, k, **variant.options, **numbers)
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"a method must return a model such as rjax.ImageModel, not {type(model).__name__}"
-        )
-    return model
+    def _size_of_batch(self, fits: list[Fit]) -> int:
+        first = fits[0]
+        if not fitting.can_batch(first):
+            return 1
+        if self._batch_size is not None:
+            most = self._batch_size
+        elif _on_cpu():  # where memory does not set the size
+            most = sharding.batch_size(first.draw.data.samples.nbytes)
+        else:
+            most = sharding.batch_size(fitting.peak_bytes(first, self._case(first).trial))
+        return math.ceil(len(fits) / math.ceil(len(fits) / most))  # even batches compile once
 
+    def _batched(self, fits: list[Fit]) -> Iterator[Outcome]:
+        by_shape: dict[tuple[int, ...], list[Fit]] = {}
+        for fit in fits:
+            by_shape.setdefault(self._case(fit).trial.train.shape, []).append(fit)
+        for batch in by_shape.values():
+            cases = [self._case(fit) for fit in batch]
+            results: list[Fitted | Exception | None] = [None]
+            if len(batch) > 1:
+                results = fitting.fit_together(batch, [case.trial for case in cases])
+            yield from map(_outcome, batch, cases, results)
 
-def _outcomes(fit: Fit, trial: Trial, model: Any) -> Outcomes:
-    """Fit the largest k that works, and slice it for the smaller ones."""
-    outcomes: Outcomes = {}
-    for k in reversed(fit.sizes):
+    def _timed(self, fit: Fit) -> Outcome:
+        """Time a call that compiles nothing: the first with these shapes is made twice."""
+        case = self._case(fit)
+        signature = (fit.variant.name, *fit.sizes, *fit.numbers.values(), case.trial.train.shape)
         try:
-            if model is None:
-                model = jax.device_get(_alone(fit.variant, k, fit.numbers, trial.train))
-            outcomes[k] = truncate(model, k) if len(fit.sizes) > 1 else model
+            if signature not in self._compiled:
+                fitting.fit_alone(fit, case.trial, fit.sizes[-1])
+                self._compiled.add(signature)
+            fitted = fitting.fit_alone(fit, case.trial, fit.sizes[-1], timed=True)
         except Exception as error:
-            outcomes[k] = error
-    return outcomes
+            return _outcome(fit, case, error)
+        return _outcome(fit, case, fitted)
+
+    def _case(self, fit: Fit) -> Case:
+        return self._case_of(fit.draw, fit.method.repair)
+
+    def _case_of(self, draw: Draw, repair: bool) -> Case:
+        if (draw.name, repair) not in self._cases:
+            with FACTORISING:  # a user's noise may run while the threads do
+                if repair:
+                    plain = self._case_of(draw, False)
+                    trial, cells, axes = after_repair(plain.trial, draw), plain.cells, plain.axes
+                else:
+                    trial = make_trial(draw)
+                    cells, axes = describe(trial), CleanAxes(trial.original)
+            self._cases[draw.name, repair] = Case(trial, cells, Scorer(trial, draw.data.peak), axes)
+        return self._cases[draw.name, repair]
+
+    def _rows(self, outcome: Outcome, extras: Extras) -> list[Row]:
+        """Add the settings, and the measures on request. A user's code runs in this thread."""
+        fit, model, results = outcome
+        case, rows = self._case(fit), []
+        blank = extras.blank() | fit.draw.cells | case.cells | {"converged": False, "error": ""}
+        for k in fit.sizes:
+            row = {"k": k_cell(k)} | fit.cells | blank | results[k]
+            if (extras.built_in or extras.own) and not row["error"]:
+                try:
+                    cut = model if model is None or len(fit.sizes) == 1 else truncate(model, k)  # type: ignore[type-var,arg-type]
+                    with FACTORISING:
+                        extras.add_to(row, cut, case.trial, case.axes)
+                except Exception as error:
+                    row |= _failure(error)
+            rows.append(row)
+        return rows
 
 
-def rows_of(
-    fit: Fit,
-    trial: Trial,
-    outcomes: Outcomes,
-    metrics: Mapping[str, Metric],
-    shown: Collection[str],
-) -> list[dict[str, Any]]:
-    """A row for each k. `shown` says which of repair, noise and fold get a column."""
-    options = {name: _cell(value) for name, value in (fit.variant.options | fit.numbers).items()}
-    noise, seed, fold = fit.draw
-    settings = {"method": fit.variant.name, **options, "repair": fit.variant.repair, "noise": noise}
-    hidden = {"repair", "noise", "fold"} - set(shown)
-    rows = [
-        {**settings, "k": k, "seed": seed, "fold": fold, **_measures(outcomes[k], trial, metrics)}
-        for k in fit.sizes
-    ]
-    return [{name: value for name, value in row.items() if name not in hidden} for row in rows]
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
-def _measures(
-    model: Model | Exception, trial: Trial, metrics: Mapping[str, Metric]
-) -> dict[str, Any]:
-    row = dict.fromkeys((*MEASURES, *metrics), float("nan")) | {"converged": False, "error": ""}
-    try:
-        if isinstance(model, Exception):
-            raise model
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(replace(model, info=None))):
-            raise FloatingPointError("the model holds NaN or infinity")
-        row["converged"] = model.info is None or bool(model.info.converged)
-        row |= {
-            name: float(score) for name, score in measure(replace(model, info=None), trial).items()
-        }
-        for name, metric in metrics.items():
-            row[name] = float(metric(model, trial))  # type: ignore[arg-type]
-    except Exception as error:
-        row["error"] = f"{type(error).__name__}: {error}"
-    return row
+def _program(fit: Fit) -> tuple[object, ...]:
+    """Equal for neighbouring fits that one vmapped call could make."""
+    return id(fit.method), id(fit.variant), fit.sizes, fit.draw.cells.get("noise")
 
 
-def _cell(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    return (
-        value
-        if value is None or isinstance(value, bool | int | float | str)
-        else getattr(value, "__name__", str(value))
-    )
+def _suits_threads(fit: Fit) -> bool:
+    """Whether a fit leaves cores idle, and runs only rjax's own code, which is safe on threads."""
+    function = fit.variant.function
+    if function is None or not fit.variant.traits.traceable or not _on_cpu():
+        return False
+    inner = inspect.unwrap(getattr(function, "func", function))
+    home = getattr(inner, "__globals__", {}).get("__name__", "")
+    return home.startswith("rjax.") and is_small(fit.draw.data.samples)
+
+
+def _outcome(fit: Fit, case: Case, given: Fitted | Exception | None = None) -> Outcome:
+    """Fit the largest k that works, unless the result is `given`, and measure it at each k."""
+    if isinstance(given, Exception):
+        return Outcome(fit, None, {k: _failure(given) for k in fit.sizes})
+    results: dict[K, Row] = {}
+    for count in range(len(fit.sizes), 0, -1):
+        sizes = fit.sizes[:count]
+        try:
+            model, cells = given or fitting.fit_alone(fit, case.trial, sizes[-1])
+            fitting.require_finite(model)
+            rows = _measure(fit, case, model, sizes)
+        except Exception as error:
+            results[sizes[-1]], given = _failure(error), None
+        else:
+            return Outcome(fit, model, results | {k: row | cells for k, row in rows.items()})
+    return Outcome(fit, None, results)
+
+
+def _measure(fit: Fit, case: Case, model: Model | None, sizes: list[K]) -> dict[K, Row]:
+    cuts: list[int] | None = sizes if len(fit.sizes) > 1 else None  # type: ignore[assignment]
+    if model is None:
+        rows = case.scorer(None, None, 0) * len(sizes)
+        return {k: row | {"converged": True} for k, row in zip(sizes, rows, strict=True)}
+    if cuts is not None:
+        found = model.basis.shape[-1]  # type: ignore[union-attr]
+        checks.count(cuts[-1], "k", most=found, limit="the model's components")
+    widest = max(max(k) if isinstance(k, tuple) else k for k in fit.method.sizes)
+    rows, info = case.scorer(model, cuts, widest), model.info
+    for k, row in itertools.zip_longest(cuts or [], rows):
+        row["converged"] = info is None or bool(np.all(info.converged))
+        if info is not None and info.iterations is not None:
+            row["iterations"] = float(np.sum(np.atleast_1d(info.iterations)[:k]))
+    return dict(zip(sizes, rows, strict=True))
+
+
+def _failure(error: Exception) -> Row:
+    return {"error": f"{type(error).__name__}: {error}"}

@@ -1,36 +1,52 @@
-"""A sweep's trials: one split of the samples, one draw of the noise, and the measures on them."""
+"""A sweep's trials: one split of the samples and one draw of the noise."""
 
 import inspect
-from collections.abc import Callable
+import zlib
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from rjax import metrics
 from rjax.core import checks
 from rjax.core.errors import InputError
 from rjax.core.jit import compiled
-from rjax.core.models import KernelModel, Model
-from rjax.restoration.repair import fit_repair, repair
+from rjax.noise import Noise
+from rjax.sweeps.columns import Row
+from rjax.sweeps.data import Data
+from rjax.sweeps.splits import Split
 
-Noise = Callable[..., tuple[Array, Array]]
-MEASURES = ("arce", "test_arce", "accuracy")
+NoiseOn = Literal["train", "test", "all"]
+# Folded into a trial's key, so that these draws are independent of its noise and of each other.
+_METHOD_STREAM, _VALIDATION_STREAM = 2**30, 2**30 + 1
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Trial:
-    """What a method is fitted to and measured on. Labels are class numbers.
+    """What a sweep fits a method to and measures it on. A metric of your own receives one.
+
+    Labels are class numbers from 0. The test fields are None when no sample is held out.
 
     Attributes:
         train: The training samples after noise, with any dummies at the end.
         corrupted: Which of them the noise hit or added.
         original: The training samples before noise, without dummies.
-        test: The held-out samples, or None.
+        train_labels: The class of each original.
+        test: The held-out samples after noise.
         test_corrupted: Which of those the noise hit.
+        test_labels: Their classes.
+        test_original: The held-out samples before noise.
+
+    Example:
+        >>> import rjax
+        >>> images = rjax.datasets.views(4, 5, 16).data
+        >>> size = {"size": lambda model, trial: len(trial.train)}
+        >>> table = rjax.sweep(images, methods=["pca2d"], k=3, seeds=1, metrics=size)
+        >>> table["size"].tolist()
+        [20.0]
     """
 
     train: Array
@@ -40,98 +56,127 @@ class Trial:
     test: Array | None
     test_corrupted: Array | None
     test_labels: Array | None
+    test_original: Array | None = None
 
 
-def splits(
-    classes: np.ndarray | None, n: int, seed: int, train_per_class: int | None, folds: int | None
-) -> list[np.ndarray]:
-    """For each of a seed's splits, which samples are for training. Folds are stratified."""
-    if train_per_class is None and folds is None:
-        return [np.ones(n, bool)]
-    classes = np.zeros(n, int) if classes is None else classes
-    order = np.lexsort((np.random.default_rng(seed).permutation(n), classes))
-    place = np.argsort(order)
-    if folds is not None:
-        return [place % folds != fold for fold in range(folds)]
-    return [place - np.searchsorted(classes[order], classes) < (train_per_class or 0)]
+class Draw(NamedTuple):
+    """The recipe for a trial.
+
+    Attributes:
+        name: Equal only for equal trials.
+        cells: What the table says of it.
+        validation: For a trial that is carved from this one's training samples, their split.
+    """
+
+    name: str
+    cells: Row
+    data: Data
+    split: Split
+    noise: Noise | None
+    noise_on: NoiseOn
+    seed: int
+    fold: int
+    validation: Split | None = None
 
 
-def make_trial(
-    data: Array,
-    classes: np.ndarray | None,
-    training: np.ndarray,
-    noise: Noise | None,
-    key: Array,
-    noise_on: str,
-) -> Trial:
-    """Split the samples and corrupt the training ones, or all of them."""
-    train, test = np.flatnonzero(training), np.flatnonzero(~training)
-    original, held_out = (data[train], data[test]) if len(test) else (data, None)
-    noisy, corrupted, test_corrupted = (
-        original,
-        jnp.zeros(len(train), bool),
-        jnp.zeros(len(test), bool),
-    )
-    if noise is not None and noise_on == "train":
-        noisy, corrupted = _corrupt(
-            noise, key, original, None if classes is None else classes[train]
-        )
-    elif noise is not None:
-        everything, hit = _corrupt(noise, key, data, classes)
-        with_dummies = np.concatenate([train, np.arange(len(data), len(everything))])
-        noisy, corrupted, held_out, test_corrupted = (
-            everything[with_dummies],
-            hit[with_dummies],
-            everything[test],
-            hit[test],
-        )
-    known, wanted = (
-        (None, None)
-        if classes is None
-        else (jnp.asarray(classes[train]), jnp.asarray(classes[test]))
-    )
-    if len(test) == 0:
-        return Trial(noisy, corrupted, original, known, None, None, None)
-    return Trial(noisy, corrupted, original, known, held_out, test_corrupted, wanted)
+class _Samples(NamedTuple):
+    """Samples on the host, before and after noise. Only `noisy` and `hit` include dummies."""
+
+    clean: np.ndarray
+    noisy: np.ndarray
+    hit: np.ndarray
+    classes: np.ndarray | None
+
+    @classmethod
+    def untouched(cls, clean: np.ndarray, classes: np.ndarray | None) -> "_Samples":
+        return cls(clean, clean, np.zeros(len(clean), bool), classes)
+
+    def take(self, indices: np.ndarray, *, dummies: bool) -> "_Samples":
+        classes = None if self.classes is None else self.classes[indices]
+        if self.noisy is self.clean:
+            return _Samples.untouched(self.clean[indices], classes)
+        added = np.arange(len(self.clean), len(self.noisy) if dummies else 0)
+        rows = np.concatenate([indices, added])
+        return _Samples(self.clean[indices], self.noisy[rows], self.hit[rows], classes)
 
 
-def _corrupt(
-    noise: Noise, key: Array, samples: Array, classes: np.ndarray | None
-) -> tuple[Array, Array]:
-    parameters = inspect.signature(noise).parameters
+def make_trial(draw: Draw) -> Trial:
+    """Split the samples, and corrupt those that `noise_on` names."""
+    samples = _Samples.untouched(draw.data.samples, draw.data.classes)
+    if draw.noise_on == "all":
+        samples = _corrupt(samples, draw)
+    train = samples.take(draw.split.train, dummies=True)
+    if draw.noise_on == "train":
+        train = _corrupt(train, draw)
+    if draw.validation is None:
+        test = samples.take(draw.split.test, dummies=False)
+    else:
+        test = train.take(draw.validation.test, dummies=False)
+        train = train.take(draw.validation.train, dummies=True)
+    if len(test.clean) == 0:
+        return Trial(*_on_device(train), None, None, None)
+    if draw.noise_on == "test":
+        stream = None if draw.validation is None else _VALIDATION_STREAM
+        test = _corrupt(test, draw, stream).take(np.arange(len(test.clean)), dummies=False)
+    noisy, hit, clean, classes = _on_device(test)
+    return Trial(*_on_device(train), noisy, hit, classes, clean)
+
+
+def _on_device(samples: _Samples) -> tuple[Array, Array, Array, Array | None]:
+    clean, hit, classes = jax.device_put((samples.clean, samples.hit, samples.classes))
+    noisy = clean if samples.noisy is samples.clean else jax.device_put(samples.noisy)
+    return noisy, hit, clean, classes
+
+
+def method_key(draw: Draw) -> Array:
+    """The key for a method that wants one."""
+    return _key(np.int64(draw.seed), draw.fold, _METHOD_STREAM)
+
+
+@compiled
+def _key(seed: ArrayLike, fold: ArrayLike, stream: ArrayLike | None) -> Array:
+    key = jax.random.fold_in(jax.random.key(seed), fold)
+    return key if stream is None else jax.random.fold_in(key, stream)
+
+
+def _corrupt(samples: _Samples, draw: Draw, stream: int | None = None) -> _Samples:
+    if draw.noise is None:
+        return samples
+    clean, parameters = samples.clean, inspect.signature(draw.noise).parameters
     by_class = "labels" in parameters and (
         parameters["labels"].default is inspect.Parameter.empty
         or ("per_class" in parameters and parameters["per_class"].default is not None)
     )
-    result = noise(key, samples, **({"labels": classes} if by_class else {}))
+    key = _key(np.int64(draw.seed), draw.fold, stream)
+    labels = {"labels": samples.classes} if by_class else {}
+    result = draw.noise(key, jax.device_put(clean), **labels)
     if not isinstance(result, tuple) or len(result) != 2:
         raise InputError("noise must return a pair: the noisy samples, and which are corrupted")
-    noisy = checks.floats(result[0], "the noisy samples")
-    if noisy.shape[1:] != samples.shape[1:] or len(noisy) < len(samples):
-        raise InputError(f"noise turned samples of shape {samples.shape} into {noisy.shape}")
-    return jnp.asarray(noisy), jnp.asarray(checks.mask(result[1], "corrupted", noisy.shape[:1]))
+    noisy = np.asarray(checks.floats(result[0], "the noisy samples"), clean.dtype)
+    if noisy.shape[1:] != clean.shape[1:] or len(noisy) < len(clean):
+        raise InputError(f"noise turned samples of shape {clean.shape} into {noisy.shape}")
+    hit = np.asarray(checks.mask(result[1], "corrupted", noisy.shape[:1]))
+    return samples._replace(noisy=noisy, hit=hit)
 
 
-def after_repair(trial: Trial, noise_on: str) -> Trial:
-    """The trial with its training images repaired, and its test images if they had noise."""
+def after_repair(trial: Trial, draw: Draw) -> Trial:
+    """The trial with its training samples repaired, and its test samples if they can be noisy."""
+    from rjax.restoration.repair import fit_repair, repair  # most sweeps need not import it
+
+    def repaired(samples: Array, **reference: object) -> Array:
+        return jax.device_put(repair(samples, **reference).data)  # type: ignore[arg-type]
+
     test = trial.test
-    if noise_on == "all" and test is not None:
-        test = repair(test, model=fit_repair(trial.train)).images
-    return replace(trial, train=repair(trial.train).images, test=test)
+    if test is not None and (draw.noise_on != "train" or draw.validation is not None):
+        test = repaired(test, model=fit_repair(trial.train))
+    return replace(trial, train=repaired(trial.train), test=test)
 
 
-@compiled
-def measure(model: Model, trial: Trial) -> dict[str, Array]:
-    """ARCE on uncorrupted training and test samples, and 1-NN accuracy. NaN where undefined."""
-    n = len(trial.original)
-    scores = dict.fromkeys(MEASURES, jnp.full((), jnp.nan, trial.train.dtype))
-    restores = not isinstance(model, KernelModel) or model.recovery is not None
-    if restores:
-        scores["arce"] = metrics.arce(model, trial.original, ~trial.corrupted[:n])
-    if restores and trial.test is not None and trial.test_corrupted is not None:
-        scores["test_arce"] = metrics.arce(model, trial.test, ~trial.test_corrupted)
-    if trial.test is not None and trial.train_labels is not None:
-        scores["accuracy"] = metrics.accuracy(
-            model, trial.train[:n], trial.train_labels, trial.test, trial.test_labels
-        )
-    return scores
+def describe(trial: Trial) -> Row:
+    """A trial's sizes, and a checksum by which equal trials can be told."""
+    checksum = 0
+    for part in jax.tree.leaves((trial.train, trial.test, trial.train_labels, trial.test_labels)):
+        checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
+    n_test = 0 if trial.test is None else len(trial.test)
+    # The letter keeps a CSV reader from taking the digits for a number.
+    return {"n_train": len(trial.original), "n_test": n_test, "trial": f"t{checksum:08x}"}

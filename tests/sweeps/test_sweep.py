@@ -1,78 +1,125 @@
-import json
+"""Which fits a sweep makes, and how it runs them."""
+
+import io
+import threading
+from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import rjax
-from rjax import report
-from rjax.sweeps.fingerprint import fingerprint
-from rjax.sweeps.trials import make_trial, measure, splits
-from tests.helpers import assert_lowers_at_full_precision, close_to, stack
+from rjax.core import batching, jit, sharding
+from rjax.sweeps import columns, fitting, running, threads
+from tests.helpers import assert_lowers_at_full_precision, close_to, compilations, stack
+from tests.sweeps.helpers import (
+    IMAGES,
+    LABELS,
+    NOISE,
+    numpy_2dpca,
+    seen_by_metric,
+    sweep,
+    talking_2dpca,
+)
 
-IMAGES, LABELS = stack(dtype=float), np.arange(40) % 4
-NOISE = partial(rjax.noise.occlude, fraction=0.4, size=3)
 pytestmark = pytest.mark.xdist_group("sweep")
+METHODS = {"GC": (rjax.gc2dpca, {"s": [0.5, 1]}), "angle": rjax.angle_2dpca}
 
 
-def sweep(methods, **options):
-    defaults = {"k": [2, 3], "seeds": 2, "train_per_class": 5, "noise": NOISE, "progress": False}
-    return rjax.sweep(options.pop("images", IMAGES), LABELS, methods=methods, **defaults | options)
-
-
-def numpy_2dpca(images, k):
-    assert isinstance(images, np.ndarray)
-    mean = images.mean(0)
-    images -= mean  # must not reach the next method
-    return rjax.ImageModel(np.linalg.svd(images.reshape(-1, images.shape[-1]))[2][:k].T, mean)
-
-
-def noisy_2dpca(images, k):
-    print("fitted", k)
-    return numpy_2dpca(images, k)
-
-
-def test_rows_equal_separate_fits_whatever_the_batch_size(x64):
-    methods = {"GC": (rjax.gc2dpca, {"s": [0.5, 1]}), "angle": rjax.angle_2dpca}
-    table = sweep(methods)
+def test_rows_equal_separate_fits_on_the_seeds_split_and_noise(x64):
+    table = sweep(METHODS)
     assert list(table) == [
-        "method",
-        "s",
-        "k",
-        "seed",
-        "arce",
-        "test_arce",
-        "accuracy",
-        "converged",
-        "error",
+        *("method", "s", "k", "train_per_class", "seed"),
+        *columns.ALWAYS,
+        *("n_train", "n_test", "trial", "converged", "error"),
     ]
     assert len(table) == 12
-    pd.testing.assert_frame_equal(sweep(methods, batch_size=1), table, rtol=1e-10)
     for row in table.itertuples():
-        (training,) = splits(LABELS, 40, row.seed, 5, None)
-        noisy, corrupted = NOISE(jax.random.fold_in(jax.random.key(row.seed), 0), IMAGES[training])
-        model = (
-            rjax.gc2dpca(noisy, row.k, row.s)
-            if row.method == "GC"
-            else rjax.angle_2dpca(noisy, row.k)
+        shuffle = np.random.default_rng(row.seed).permutation(40)
+        training = np.array(
+            [np.sum(shuffle[np.equal(LABELS, LABELS[i])] < shuffle[i]) < 5 for i in range(40)]
         )
+        noisy, corrupted = NOISE(jax.random.fold_in(jax.random.key(row.seed), 0), IMAGES[training])
+        method = partial(rjax.gc2dpca, s=row.s) if row.method == "GC" else rjax.angle_2dpca
+        model = method(noisy, row.k)
         accuracy = rjax.metrics.accuracy(
             model, noisy, LABELS[training], IMAGES[~training], LABELS[~training]
         )
         assert row.accuracy == close_to(accuracy)
         assert row.arce == close_to(rjax.metrics.arce(model, noisy, ~corrupted), rel=1e-9)
         assert row.test_arce == close_to(rjax.metrics.arce(model, IMAGES[~training]), rel=1e-9)
+        assert row.iterations == np.sum(model.info.iterations)
+        assert (row.n_train, row.n_test) == (20, 20)
+
+
+@pytest.mark.parametrize("in_turn_on", [("cpu",), ()], ids=["in turn", "side by side"])
+def test_batches_are_vmapped_and_give_the_same_rows(x64, monkeypatch, in_turn_on):
+    singly, batches, vmapped = sweep(METHODS, k=3), [], fitting._vmapped
+
+    def counted(members, *arguments, **static):
+        batches.append(len(members))
+        return vmapped(members, *arguments, **static)
+
+    monkeypatch.setattr(batching, "IN_TURN_ON", in_turn_on)
+    monkeypatch.setattr(fitting, "_vmapped", counted)
+    monkeypatch.setattr(fitting, "fit_alone", None)
+    monkeypatch.setattr(jit, "_program", jit._program.__wrapped__)  # so that it is batched afresh
+    pd.testing.assert_frame_equal(sweep(METHODS, k=3, batch_size=4), singly, rtol=1e-7)
+    assert batches == [4, 2]
+
+
+def test_an_error_in_a_batch_shows(monkeypatch):
+    def broken(*_):
+        raise RuntimeError("broken batch")
+
+    monkeypatch.setattr(sharding, "spread", broken)
+    with pytest.warns(UserWarning, match="4 of 4 rows failed.*broken batch"):
+        sweep({"ours": partial(rjax.pca2d)}, batch_size=2)
+
+
+def test_a_bad_option_in_a_batch_costs_only_its_own_rows():
+    @rjax.method()
+    def shifted(images, k, shift):
+        shift = rjax.core.checks.number(shift, "shift", images.dtype)
+        return rjax.ImageModel(jnp.eye(6, k), images[0] + shift)
+
+    with pytest.warns(UserWarning, match="shift must be finite and at least 0"):
+        table = sweep({"mine": (shifted, {"shift": [1.0, -1.0, 2.0]})}, k=2, batch_size=6)
+    assert (table.error != "").tolist() == (table["shift"] < 0).tolist()
+
+
+def test_an_accelerators_batches_count_the_kernel_matrix(monkeypatch):
+    asked = []
+    monkeypatch.setattr(running, "_on_cpu", lambda: False)
+    monkeypatch.setattr(sharding, "batch_size", lambda size: asked.append(size) or 1)
+    monkeypatch.setattr(running.Runner, "_batched", lambda *_: [])
+    data = np.random.default_rng(0).normal(size=(600, 3))
+    rjax.sweep(data, methods=["pca", "kpca"], k=2, seeds=1, progress=False)
+    assert asked[0] < 4 * 600**2 / 10
+    assert asked[1] >= 4 * 600**2
 
 
 def test_a_numpy_method_is_refitted_for_each_k_unless_it_says_that_it_is_nested(capsys):
-    table = sweep({"mine": noisy_2dpca, "ours": rjax.pca2d}, seeds=1).set_index("method")
+    table = sweep({"mine": talking_2dpca, "ours": rjax.pca2d}, seeds=1).set_index("method")
     np.testing.assert_allclose(table.arce["mine"], table.arce["ours"], rtol=1e-4)
     assert capsys.readouterr().out == "fitted 2\nfitted 3\n"
-    sweep({"mine": rjax.method(nested=True, traceable=False)(noisy_2dpca)}, seeds=1)
+    sweep({"mine": rjax.method(nested=True, traceable=False)(talking_2dpca)}, seeds=1)
     assert capsys.readouterr().out == "fitted 3\n"
+
+
+def test_a_nested_method_may_return_a_plain_info():
+    @rjax.method(nested=True, traceable=False)
+    def mine(images, k):
+        info = rjax.Info(converged=True, iterations=7, objective=1.0, rank=k)
+        return replace(numpy_2dpca(images, k), info=info)
+
+    table, seen = seen_by_metric({"mine": mine}, seeds=1)
+    assert [model.basis.shape[1] for model, _ in seen] == [2, 3]
+    assert table.iterations.tolist() == [7, 7]
+    np.testing.assert_allclose(table.arce, sweep({"mine": numpy_2dpca}, seeds=1).arce, rtol=1e-5)
 
 
 def test_failures_cost_only_their_own_rows():
@@ -89,167 +136,115 @@ def test_failures_cost_only_their_own_rows():
     assert table.arce.notna().tolist() == (table.error == "").tolist()
 
 
-def test_an_interrupted_sweep_resumes_and_never_serves_stale_rows(tmp_path, capsys):
-    out = tmp_path / "results.jsonl"
-
-    def fits(method=noisy_2dpca, **options):
-        table = sweep({"mine": method}, out=out, **options)
-        return table, capsys.readouterr().out.count("fitted")
-
-    whole, count = fits()
-    assert count == 4
-    lines = out.read_text().split("\n")
-    out.write_text("\n".join(lines[:4]) + "\n" + lines[4][:30])  # killed within its third fit
-    assert len(rjax.load_results(out)) == 2
-    resumed, count = fits()
-    assert count == 2
-    pd.testing.assert_frame_equal(resumed, whole)
-    pd.testing.assert_frame_equal(rjax.load_results(out), whole)
-    assert fits(seeds=3)[1] == 2
-    assert fits(images=IMAGES + 1)[1] == 4
-    assert fits(noise=partial(NOISE, size=2))[1] == 4
-    assert fits(lambda x, k: noisy_2dpca(2 * x, k))[1] == 4
-    assert fits()[1] == 0
+def test_a_study_compiles_one_program_for_each_method_and_two_for_its_noise():
+    images, methods = stack(shape=(40, 9, 6)), ["pca2d", "omf_2dpca"]
+    with compilations() as seen:
+        sweep(methods, images=images, k=[1, 2, 3], seeds=3)
+    assert 0 < len(seen) <= 4
+    with compilations() as seen:
+        sweep(methods, images=images, k=[4, 5], seeds=[7])
+    assert seen == []
 
 
-def test_a_fingerprint_follows_the_code_and_values_that_a_function_uses():
-    def digest(helper, power):
-        scope = {"__name__": "notebook", "np": np, "POWER": power}
-        exec(f"def helper(x): return {helper}\ndef method(x): return helper(x) ** POWER", scope)
-        return fingerprint(scope["method"])
+def test_only_our_own_methods_leave_the_callers_thread(monkeypatch):
+    places, alone = {}, fitting.fit_alone
 
-    assert digest("np.sin(x)", 2) == digest("np.sin(x)", 2)
-    assert len({digest("np.sin(x)", 2), digest("np.cos(x)", 2), digest("np.sin(x)", 3)}) == 3
+    def watched(fit, *arguments):
+        places[fit.cells["method"]] = threading.current_thread()
+        return alone(fit, *arguments)
 
-
-def test_another_file_is_not_taken_for_results(tmp_path):
-    for content, message in [
-        ("a,b\n", "not a sweep's"),
-        (json.dumps({"rjax_sweep": 99}), "upgrade"),
-    ]:
-        (tmp_path / "file").write_text(content)
-        with pytest.raises(ValueError, match=message):
-            sweep(["pca2d"], out=tmp_path / "file")
-        assert (tmp_path / "file").read_text() == content
+    monkeypatch.setattr(fitting, "fit_alone", watched)
+    sweep({"ours": rjax.pca2d, "mine": rjax.method()(lambda x, k: rjax.pca2d(x, k))})
+    assert places["mine"] is threading.current_thread() is not places["ours"]
 
 
-def test_folds_are_stratified_and_cover_every_sample():
-    tests = ~np.array(splits(LABELS, 40, 0, None, 5))
-    assert (tests.sum(0) == 1).all()
-    assert all(np.bincount(LABELS[test]).tolist() == [2] * 4 for test in tests)
-    table = sweep({"mine": numpy_2dpca}, train_per_class=None, folds=5, k=2, seeds=1)
-    assert table.fold.tolist() == list(range(5))
+def test_jobs_see_the_callers_jax_settings():
+    def settings():
+        return jax.config.jax_enable_x64, jax.config.jax_default_matmul_precision
+
+    with jax.enable_x64(True):
+        assert list(threads.as_completed([settings] * 9)) == [(True, None)] * 9
+    with jax.default_matmul_precision("bfloat16"):
+        assert list(threads.as_completed([settings] * 9)) == [(False, "bfloat16")] * 9
 
 
-def test_named_noises_and_metrics_and_no_split():
-    noises = {
-        "none": None,
-        "dummies": rjax.noise.add_dummies,
-        "two each": partial(rjax.noise.replace, per_class=2),
-    }
-    metrics = {
-        "hit": lambda _, trial: trial.corrupted.sum(),
-        "n": lambda _, trial: len(trial.train),
-    }
-    table = sweep(
-        {"mine": numpy_2dpca}, noise=noises, metrics=metrics, train_per_class=None, k=2, seeds=1
-    )
-    assert table[["noise", "hit", "n"]].values.tolist() == [
-        ["none", 0, 40],
-        ["dummies", 16, 56],
-        ["two each", 8, 40],
-    ]
-    assert table[["accuracy", "test_arce"]].isna().all(axis=None)
+def test_two_sided_takes_pairs():
+    both = partial(rjax.two_sided, rjax.pca2d)
+    table, seen = seen_by_metric({"both": both}, k=[(3, 2), 2], seeds=1)
+    assert table.k.tolist() == [2, "3x2"]
+    assert [rjax.transform(m, IMAGES).shape[1:] for m, _ in seen] == [(2, 2), (3, 2)]
+    mixed = sweep({"both": (both, {"k": (3, 2)}), "one": rjax.pca2d}, k=2, seeds=1)
+    assert mixed.k.tolist() == ["3x2", 2]
+    assert mixed.arce[0] == table.arce[1]
 
 
-def test_noise_on_all_reaches_the_test_images():
-    table = sweep(
-        {"mine": numpy_2dpca}, noise=rjax.noise.salt_and_pepper, noise_on="all", k=2, seeds=1
-    )
-    assert table[["arce", "test_arce"]].isna().all(axis=None)
-    assert table.accuracy.notna().all()
+def test_the_explorer_is_a_column():
+    methods = {"auto": (rjax.gc2dpca, {"s": "auto"}), "called": rjax.explore_s}
+    table, seen = seen_by_metric(methods, k=3, seeds=1)
+    found = rjax.explore_s(seen[0][1].train, 3)
+    assert table.s[0] == "auto"
+    assert table.chosen_s.tolist() == [close_to(found.s)] * 2
+    assert table.test_arce[0] == close_to(rjax.metrics.arce(found.model, seen[0][1].test), rel=1e-4)
 
 
-def test_repair_is_a_step_before_a_method(views):
-    noise = partial(rjax.noise.occlude, fraction=0.6, size=28)
-    table = rjax.sweep(
-        views.data,
-        views.labels,
-        methods=["pca2d"],
-        k=10,
-        seeds=1,
-        train_per_class=6,
-        noise=noise,
-        repair=[False, True],
-        progress=False,
-    )
-    assert report.label(table).tolist() == ["pca2d", "pca2d after repair"]
-    assert table.test_arce[1] < 0.9 * table.test_arce[0]
+def test_methods_get_a_key_and_labels_if_they_need_them():
+    got = []
+
+    def needy(images, k, key, labels):
+        got.append((tuple(jax.random.key_data(key).tolist()), labels))
+        return numpy_2dpca(images, k)
+
+    def optional(images, k, key=None):
+        got.append(key)
+        return numpy_2dpca(images, k)
+
+    for _ in range(2):
+        sweep({"mine": needy}, k=2)
+    assert got[0][0] == got[2][0] != got[1][0]
+    assert np.bincount(got[0][1]).tolist() == [5] * 4
+    sweep({"without": optional, "with": (optional, {"key": "auto"})}, k=2, seeds=1)
+    assert got[4] is None
+    assert tuple(jax.random.key_data(got[5]).tolist()) == got[0][0]
+
+
+def test_options_keep_apart_from_the_tables_own_columns():
+    def mine(images, k, iterations, weight):
+        return numpy_2dpca(images, k)
+
+    options = {"iterations": [3, 3], "weight": [lambda e: e, lambda e: 1]}
+    table = sweep({"mine": (mine, options)}, k=2, seeds=1, metrics={"hit": lambda *_: 1})
+    assert table.option_iterations.tolist() == [3, 3]
+    assert table.weight.tolist() == ["<lambda> 1", "<lambda> 2"]
+    shuffled = pd.read_csv(io.StringIO(table[sorted(table)].to_csv(index=False)))
+    settings = {"method", "option_iterations", "weight", "k", "train_per_class"}
+    assert set(columns.settings(shuffled)) == settings
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"train_per_class": 10}, "left to test"),
-        ({"folds": 3}, "not both"),
         ({"k": [0]}, "k must be"),
+        ({"k": [(1, 2, 3)]}, "a pair for two_sided"),
+        ({"seeds": []}, "at least one"),
         ({"noise": lambda key, x: x}, "a pair"),
+        ({"noise": "occlude"}, "must be a function"),
+        ({"metrics": ["speed"]}, "built-in metric"),
+        ({"metrics": {"seed": len}}, "cannot be called seed"),
+        ({"select": "speed"}, "select must be one of"),
+        ({"select_k": True}, "pass select="),
     ],
 )
 def test_bad_arguments_are_named(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(rjax.InputError, match=message):
         sweep(["pca2d"], **options)
 
 
-def test_core_lowers_for_accelerators_at_full_precision():
+def test_noise_fit_and_measures_lower_for_accelerators_at_full_precision():
     def member(key, s):
-        trial = make_trial(
-            jax.numpy.asarray(stack()), LABELS, np.arange(40) < 20, NOISE, key, "train"
-        )
-        return measure(rjax.gc2dpca(trial.train, 3, s), trial)
+        noisy, corrupted = NOISE(key, stack())
+        model = rjax.gc2dpca(noisy, 3, s)
+        accuracy = rjax.metrics.accuracy(model, noisy, LABELS, stack(1), LABELS)
+        return accuracy, rjax.metrics.arce(model, noisy, ~corrupted)
 
-    assert_lowers_at_full_precision(
-        jax.vmap(member), jax.random.split(jax.random.key(0)), np.ones(2, "f4")
-    )
-
-
-@pytest.fixture
-def table():
-    rows = [
-        {
-            "method": name,
-            "s": s,
-            "k": k,
-            "seed": seed,
-            "accuracy": 0.5 + shift + 0.01 * np.sin(seed * k + shift * 50),
-        }
-        for name, s, shift in [("=A|b_$\\frac$", np.nan, 0), ("_GC", 1.0, 0.02), ("_GC", 2.0, 0.03)]
-        for k in (2, 3)
-        for seed in range(6)
-    ]
-    return pd.DataFrame(rows)
-
-
-def test_paired_tests_with_holms_correction(table):
-    tests = report.paired_tests(table, "_GC s=1")
-    first, second = (table.accuracy[start : start + 6].to_numpy() for start in (0, 12))
-    assert tests.p[0] == close_to(stats.ttest_rel(first, second).pvalue)
-    np.testing.assert_allclose(
-        np.sort(tests.p_holm), np.minimum(np.maximum.accumulate(np.sort(tests.p) * [4, 3, 2, 1]), 1)
-    )
-
-
-def test_labels_stay_text_in_tables_and_plots(table):
-    cells = report.wide(table)
-    first = 100 * table.accuracy[:6]
-    assert cells.iloc[0, 1] == f"{first.mean():.1f} ± {first.std():.1f}"
-    assert r"=A\|b\_\$\\frac\$" in report.to_markdown(cells)
-    assert r"=A\textbar{}b\_\$\textbackslash{}frac\$" in report.to_latex(cells)
-    assert report.to_csv(cells).startswith("k,'=A|b")
-    for x, names in (("k", ["_GC s=1", "_GC s=2"]), ("s", ["_GC"])):
-        figure = rjax.plots.curves(table, x=x)
-        assert figure._repr_png_()
-        assert [text.get_text() for text in figure.legends[0].get_texts()] == [
-            table.method[0],
-            *names,
-        ]
+    keys = jax.random.split(jax.random.key(0))
+    assert_lowers_at_full_precision(jax.vmap(member), keys, np.ones(2, "f4"))
