@@ -158,5 +158,8 @@ def _draw_method(ax: Axes, summary: pd.DataFrame, number: int) -> Artist:
     place, mean, sd = (along[name].to_numpy(float) for name in ("place", "mean", "sd"))
     marker, style = "osD^v"[(number + number // 10) % 5], ["-", ":", "-."][number // 10 % 3]
     (line,) = ax.plot(place, mean, color=colour, linestyle=style, marker=marker, markersize=4)
-    ax.fill_between(place, mean - sd, mean + sd, color=colour, alpha=0.12, linewidth=0)
+    if len(place) == 1:
+        ax.vlines(place, mean - sd, mean + sd, color=colour, alpha=0.5)
+    else:
+        ax.fill_between(place, mean - sd, mean + sd, color=colour, alpha=0.12, linewidth=0)
     return line

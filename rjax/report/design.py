@@ -89,9 +89,10 @@ def grouped(rows: pd.DataFrame, by: Sequence[str]) -> list[tuple[dict[str, objec
 
 
 def positions(values: pd.Series) -> np.ndarray:
-    """Each value's place in the order of display: numbers rising, and text as it first appears."""
-    numeric = values.dtype.kind in "iuf"
-    return pd.factorize(values, sort=numeric, use_na_sentinel=False)[0]
+    """Each value's place in the order of display: numbers rising, then text as it first appears."""
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    sizes = [v if isinstance(v, int | float) and pd.notna(v) else np.inf for v in distinct.tolist()]
+    return np.argsort(np.argsort(sizes, kind="stable"))[codes]
 
 
 def sign_of_better(metric: str, better: Better | None) -> int:

@@ -65,6 +65,7 @@ def at_best(
 
     Returns:
         A table like a sweep's, with the choice in `chosen_k`, or `chosen_` and the option's name.
+        It is empty where all values do equally well, as for the raw samples.
 
     Example:
         >>> import pandas as pd, rjax
@@ -75,14 +76,16 @@ def at_best(
     """
     over, sign = as_list(over), sign_of_better(metric, better)
     rows, conditions, _ = design_of(table, metric, over)
-    kept = []
+    kept, indifferent = [], []
     for _, own in grouped(rows, ["method", *conditions[: -len(over)]]):
         candidates = [group for _, group in grouped(own, conditions[-len(over) :])]
         means = np.array([sign * group[metric].mean() for group in candidates])
         kept.append(candidates[np.argmax(np.where(np.isnan(means), -np.inf, means))])
+        if len(means) > 1 and (means == means[0]).all():
+            indifferent += list(own.index)
     best = tidy(table).loc[pd.concat(kept).index.sort_values()].copy()
     for name in over:
-        values, chosen = best[name], columns.CHOSEN + name
+        values, chosen = best[name].mask(best.index.isin(indifferent)), columns.CHOSEN + name
         if chosen in best:  # the sweep has already chosen for some methods
             values = values.where(best[chosen].isna(), best[chosen])
         best[chosen] = values

@@ -78,6 +78,7 @@ def test_numbers_among_text_survive_a_csv_file():
     later = pd.concat([runs("two", k=["5x3"]), runs("new", s=1.0), runs("new", s="auto")])
     table = pd.concat([runs("old", stream=1), through_csv(later)])
     assert report.paired_tests(table, "old").method.tolist() == ["new s=1", "new s=auto"]
+    assert report.wide(pd.concat([later, runs("old", k=[3])])).k.tolist() == [3, 10, "5x3"]
 
 
 def test_gaps_in_a_setting_are_neither_lost_nor_true():

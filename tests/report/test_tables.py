@@ -66,6 +66,15 @@ def test_best_accuracy_with_its_k():
     assert set(report.label(report.at_best(table))) == {"a", "b s=1", "b s=2"}
 
 
+def test_no_k_is_best_where_it_makes_no_difference():
+    raw = pd.concat([runs("raw", k=[5]), runs("raw", k=[10])])
+    assert report.wide(report.at_best(raw)).raw[0] == report.wide(raw).raw[0]
+
+
+def test_a_lone_method_gets_no_marks():
+    assert report.paper_table(runs("old"), against="old").body[0][0].mark == ""
+
+
 def test_text_stays_text():
     table = runs(AWKWARD)
     for cells in (report.wide(table), report.paper_table(table)):
