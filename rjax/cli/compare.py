@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 import rjax
-from rjax.cli import common, outputs
+from rjax.cli import common, outputs, reading
 from rjax.cli.outputs import EXISTING, NEW_FOLDER
 from rjax.core.errors import InputError
 from rjax.sweeps import columns
@@ -42,7 +42,7 @@ def _exponent(text: str) -> float | str:
     return text if text == "auto" else float(text)
 
 
-@click.command()
+@click.command(cls=reading.Command)
 @click.argument("data", type=EXISTING)
 @click.argument("more", type=EXISTING, nargs=-1)
 @click.option(
@@ -120,9 +120,9 @@ def _exponent(text: str) -> float | str:
     show_default=True,
     help="Run again with the same folder to resume.",
 )
-@common.reads_data
+@reading.reads_data
 def compare(
-    load: Callable[..., Any],
+    load: reading.Load,
     more: tuple[Path, ...],
     methods: list[str] | None,
     k: list[int] | None,
@@ -141,8 +141,10 @@ def compare(
     measures = {name: name if name in columns.MEASURES else _classifier(name) for name in asked}
     _claim(out, reported)
     noises = _noises(noise, fraction, {name: protocol.pop(name) for name in _NOISE_OPTIONS})
-    paths = [click.get_current_context().params["data"], *more]
-    datasets = [load(), *map(load, more)]
+    paths = [reading.given("data"), *more]
+    datasets = [load(path) for path in paths]
+    for dataset in datasets:
+        reading.floats(dataset)  # a gap is refused here, by its cell
     shapes = [dataset.data.shape for dataset in datasets]
     if methods is None:
         on_images = all(len(shape) == 3 for shape in shapes)
@@ -274,11 +276,12 @@ def _with_split(protocol: dict[str, Any], datasets: list[Any]) -> dict[str, Any]
 
 def _write(table: "pd.DataFrame", reported: list[str], out: Path) -> None:
     report = rjax.report
+    labels = report.label(table)
     outputs.write_text(out / "rows.csv", report.to_csv(table))
     for metric in reported:
         if table[metric].isna().all():
             continue
-        first = report.label(table)[table[metric].notna()].iloc[0]
+        first = labels[table[metric].notna()].iloc[0]
         cells = report.wide(table, metric)
         click.echo(f"{metric}, mean ± s.d.\n{cells.to_string(index=False)}\n")
         better: Literal["lower", "higher"] = (
@@ -291,8 +294,9 @@ def _write(table: "pd.DataFrame", reported: list[str], out: Path) -> None:
             ".csv": report.to_csv(report.summarise(table, metric)),
             "-tests.csv": report.to_csv(report.paired_tests(table, first, metric)),
         }
-        if "dataset" in table:
-            texts["-ranks.csv"] = report.to_csv(report.mean_ranks(table, metric, better=better))
+        complete = table[table[metric].notna().groupby(labels).transform("all")]
+        if "dataset" in table and len(complete):
+            texts["-ranks.csv"] = report.to_csv(report.mean_ranks(complete, metric, better=better))
         for ending, text in texts.items():
             outputs.write_text(out / f"{metric}{ending}", text)
         outputs.write_figure(out / f"{metric}.png", rjax.plots.curves(table, metric))

@@ -28,7 +28,7 @@ from rjax.sweeps.trials import Draw, NoiseOn
 K = int | tuple[int, int]
 Function = Callable[..., object]
 Entry = str | Function | tuple[str | Function, Mapping[str, object]]
-Methods = Entry | Sequence[str | Function] | Mapping[str, Entry]
+Methods = Entry | Sequence[Entry] | Mapping[str, Entry]
 Digest = Callable[..., str]
 
 RAW = "raw"  # the baseline whose features are the samples themselves
@@ -151,11 +151,13 @@ def k_cell(k: K) -> int | str:
 
 
 def _named(given: Any) -> dict[str, Entry]:
-    if isinstance(given, str) or callable(given):
+    if isinstance(given, str) or callable(given) or _has_options(given):
         given = [given]
     if not isinstance(given, Mapping):
         listed = list(given)
-        given = {m if isinstance(m, str) else getattr(m, "__name__", ""): m for m in listed}
+        functions = (entry[0] if _has_options(entry) else entry for entry in listed)
+        names = (f if isinstance(f, str) else getattr(f, "__name__", "") for f in functions)
+        given = dict(zip(names, listed, strict=True))
         if len(given) < len(listed) or "" in given:
             raise InputError("give methods as a dict, so that each has a name of its own")
     if not given:
@@ -163,10 +165,12 @@ def _named(given: Any) -> dict[str, Entry]:
     return {str(name): entry for name, entry in given.items()}
 
 
+def _has_options(entry: object) -> bool:
+    return isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[1], Mapping)
+
+
 def _entry(entry: Any) -> tuple[Function | None, dict[str, Any]]:
-    function, options = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, {})
-    if not isinstance(options, Mapping):
-        raise InputError(f"a method's options must be a dict, not {options!r}")
+    function, options = entry if _has_options(entry) else (entry, {})
     if not callable(function):
         function = METHODS.get(checks.choice(function, "a method", [*METHODS, RAW]))
     bound = getattr(function, "keywords", {})

@@ -60,7 +60,7 @@ def sweep(
         images: Images (n, h, w), a table (n, d) or a `Dataset`. Or several by name, each of them
             one of those or a pair `(samples, labels)`.
         labels: One for each sample, for stratified splits and for accuracy.
-        methods: `{name: f}` or `{name: (f, options)}`, or a list of functions. A name from
+        methods: `{name: f}` or `{name: (f, options)}`, or a list of such entries. A name from
             `METHODS` can stand for `f`, and so can "raw", whose features are the samples
             themselves. A list among the options holds values to try. The options `k` and `repair`
             replace the sweep's for that method.
