@@ -115,6 +115,7 @@ def test_notebooks_run(path):
         "spl_omspca faces --protocol jaffe",
         "weighted_kpca table.csv",
         "corruptions faces",
+        "speckle faces",
         "explorer faces",
         "repair faces --splits 1",
         "repair table.csv",
