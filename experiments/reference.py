@@ -361,3 +361,58 @@ def g2dpca(images, k, s=1.0, p=2.0, tolerance=1e-4):
         found = basis[:, : j + 1]
         rows = (original.T - found @ (found.T @ original.T)).T
     return basis, [total]
+
+
+def greedy(images, k, component):
+    """`component(rows, start)` gives w and its value, for the rows R₀(I - WWᵀ)."""
+    original = np.asfortranarray(centred_rows(images))
+    basis, rows, total = top(original, k).copy(), original, 0
+    for j in range(k):
+        found = basis[:, :j]
+        basis[:, j], value = component(rows, basis[:, j] - found @ (basis[:, j] @ found))
+        found, total = basis[:, : j + 1], total + value
+        rows = (original.T - found @ (original @ found).T).T
+    return basis, [total]
+
+
+def joint_norm_2dpca(images, k, s=1.5, p=2.0, tolerance=1e-4):
+    """For p > 1."""
+
+    def component(rows, w):
+        rows, history = rows / np.sqrt(squared_norms(rows))[:, None], []
+        while True:
+            w = w / norm(w, p)
+            scores = rows @ w
+            slopes = np.sign(scores) * abs(scores) ** (s - 1)
+            history.append(slopes @ scores)
+            if settled(history, tolerance):
+                return w, history[-1]
+            gradient = slopes @ rows
+            w = np.sign(gradient) * (abs(gradient) / abs(gradient).max()) ** (1 / (p - 1))
+
+    return greedy(images, k, component)
+
+
+def tl1_2dpca(images, k, a=1.0, tolerance=1e-4):
+    half = a * np.sqrt(np.mean(centred_rows(images) ** 2))
+
+    def component(rows, v):
+        def evaluate(v):
+            scores = rows @ v
+            inverse = 1 / (half + abs(scores))
+            return (a + 1) * abs(scores) @ inverse, np.copysign(inverse**2, scores) @ rows
+
+        v, damping = v / norm(v), 0.0
+        value, gradient = evaluate(v)
+        while True:
+            trial = gradient + damping * norm(gradient) * v
+            trial /= norm(trial)
+            trial_value, trial_gradient = evaluate(trial)
+            if settled([value, trial_value], tolerance):
+                return trial, trial_value
+            if trial_value > value:
+                v, value, gradient = trial, trial_value, trial_gradient
+            else:
+                damping = 3 * damping + 0.1
+
+    return greedy(images, k, component)

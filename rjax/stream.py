@@ -4,6 +4,7 @@ The rows are kept raw, by priority sampling (Duffield, Lund and Thorup), and cen
 model is asked for, so that it does not matter what the mean was when they arrived.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Float, Int
 
 from rjax.core import checks
+from rjax.core.components import on_host
 from rjax.core.errors import InputError
 from rjax.core.jit import compiled
 from rjax.core.loop import select
@@ -27,6 +29,7 @@ from rjax.methods.gc2dpca import gc2dpca
 __all__ = ["StreamState", "init", "model", "update"]
 
 _SMOOTHED = {"smoothing": 0.5, "tolerance": 3e-3}  # finer than this is noise of the sample
+_DEFAULT_KEY = np.array([4070199207, 4202968722], np.uint32)  # the bits that key 0 would draw
 _GOLDEN = 2654435769  # 2³² over the golden ratio
 
 
@@ -37,20 +40,40 @@ _GOLDEN = 2654435769  # 2³² over the golden ratio
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class StreamState:
-    """All that is remembered of a stream. `save_model` stores it."""
+    """All that is remembered of a stream. Its size is fixed, and `save_model` stores it.
+
+    Attributes:
+        rows: The kept image rows, as they arrived: (capacity, w).
+        positions: Each kept row's place in its image.
+        log_weights: 0 for a new row, falling with age; -∞ in an empty slot.
+        priorities: ln(weight / u), for u uniform on (0, 1). The rows of highest priority are kept.
+        threshold: The highest priority that was ever dropped.
+        mean: The mean of all images: (h, w).
+        mass: How many images that mean stands for, discounted by age.
+        seen: How many images have been taken in.
+        rejected: How many were left out, under tracing, because their batch held NaN or infinity.
+        key: Draws the sample.
+        s: GC2DPCA's exponent for each component.
+        decay: How much a log weight falls with each image.
+
+    Example:
+        >>> import rjax
+        >>> rjax.stream.init((16, 16), 3, capacity=100).rows.shape
+        (100, 16)
+    """
 
     rows: Float[Array, "capacity w"]
-    positions: Int[Array, " capacity"]  # each row's place in its image
-    log_weights: Float[Array, " capacity"]  # 0 for a new row, falling with age; -∞ in an empty slot
-    priorities: Float[Array, " capacity"]  # ln(weight / u), for u uniform on (0, 1)
-    threshold: Array  # the highest priority that was ever dropped
+    positions: Int[Array, " capacity"]
+    log_weights: Float[Array, " capacity"]
+    priorities: Float[Array, " capacity"]
+    threshold: Array
     mean: Float[Array, "h w"]
-    mass: Array  # the images behind the mean, discounted by age
+    mass: Array
     seen: Array
-    rejected: Array  # images in batches that held NaN or infinity, under tracing
+    rejected: Array
     key: Array
     s: Float[Array, " k"]
-    decay: Array  # of a log weight, per image
+    decay: Array
 
 
 def init(
@@ -73,37 +96,58 @@ def init(
         half_life: After this many more images an image counts half. By default none is forgotten.
         key: Draws the sample.
         dtype: The state's precision.
+
+    Returns:
+        The state to pass to `update`.
+
+    Example:
+        >>> import rjax
+        >>> int(rjax.stream.init((16, 16), 3, capacity=100).seen)
+        0
     """
     if np.shape(shape) != (2,):
         raise InputError(f"shape must be (h, w), not {shape}")
     h, w = (checks.count(side, "shape") for side in shape)
     checks.count(k, "k", most=w, limit="the image width")
     checks.count(capacity, "capacity", least=k, limit="k")
-    zero = jnp.zeros((), jax.dtypes.canonicalize_dtype(dtype))
-    decay = zero
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    zero = decay = np.zeros((), dtype)
     if half_life is not None:
-        decay += 0.6931471805599453 / checks.number(
-            half_life, "half_life", zero.dtype, positive=True
-        )
-    empty = jnp.full(capacity, -np.inf, zero.dtype)
-    return StreamState(
-        rows=jnp.zeros((capacity, w), zero.dtype),
-        positions=jnp.zeros(capacity, jnp.int32),
-        log_weights=empty,
-        priorities=empty,
-        threshold=empty[0],
-        mean=jnp.zeros((h, w), zero.dtype),
-        mass=zero,
-        seen=jnp.uint32(0),
-        rejected=jnp.uint32(0),
-        key=jax.random.bits(jax.random.key(0) if key is None else key, (2,), jnp.uint32),
-        s=jnp.asarray(checks.number(s, "s", zero.dtype, shape=(k,))),
-        decay=decay,
-    )
+        decay = math.log(2) / checks.number(half_life, "half_life", dtype, positive=True)
+    empty = np.full(capacity, -np.inf, dtype)
+    fields: dict[str, Any] = {
+        "rows": np.zeros((capacity, w), dtype),
+        "positions": np.zeros(capacity, np.int32),
+        "log_weights": empty,
+        "priorities": empty,
+        "threshold": empty[0],
+        "mean": np.zeros((h, w), dtype),
+        "mass": zero,
+        "seen": np.uint32(0),
+        "rejected": np.uint32(0),
+        "key": _DEFAULT_KEY if key is None else jax.random.bits(key, (2,), jnp.uint32),
+        "s": checks.number(s, "s", dtype, shape=(k,)),
+        "decay": decay,
+    }
+    return StreamState(**jax.device_put(fields))
 
 
 def update(state: StreamState, batch: ArrayLike) -> StreamState:
-    """Take in a batch (n, h, w). Its cost does not depend on how many images came before."""
+    """Take in a batch of images. The cost does not depend on how many came before.
+
+    Args:
+        state: From `init`, or from an earlier update.
+        batch: A stack of shape (n, h, w).
+
+    Returns:
+        The new state. The one passed in is unchanged.
+
+    Example:
+        >>> import rjax
+        >>> images = rjax.datasets.views(4, 5, 16).data
+        >>> int(rjax.stream.update(rjax.stream.init((16, 16), 3, capacity=100), images).seen)
+        20
+    """
     batch = checks.floats(batch, "batch")
     if batch.shape[1:] != state.mean.shape:
         raise InputError(
@@ -117,8 +161,22 @@ def model(state: StreamState, **options: Any) -> ImageModel:
 
     The kinks in a sample's objective are accidents of the draw. So once rows have been dropped they
     are smoothed, which brings the basis nearer to the fit of all rows.
+
+    Args:
+        state: A stream that has seen at least one image.
+        **options: `gc2dpca`'s `start`, `solver`, `smoothing`, `tolerance` and `max_iterations`.
+
+    Returns:
+        A model with the mean of all the images.
+
+    Example:
+        >>> import rjax
+        >>> state = rjax.stream.init((16, 16), 3, capacity=100)
+        >>> state = rjax.stream.update(state, rjax.datasets.views(4, 5, 16).data)
+        >>> rjax.stream.model(state).basis.shape
+        (16, 3)
     """
-    if not checks.is_traced(state) and state.seen == 0:
+    if not checks.is_traced(state) and int(state.seen) == 0:
         raise InputError("the stream has seen no images yet")
     rows, weights = sample(state)
     exact = partial(
@@ -132,7 +190,7 @@ def model(state: StreamState, **options: Any) -> ImageModel:
     )
     literal = options.get("solver") == "paper"
     smooth = exact if literal else partial(exact, **(_SMOOTHED | options))
-    dropped = state.threshold > -np.inf
+    dropped = on_host(lambda threshold: threshold > -np.inf, state.threshold)
     if checks.is_traced(dropped):
         return replace(lax.cond(dropped, smooth, exact), mean=state.mean)
     return replace(smooth() if dropped else exact(), mean=state.mean)

@@ -4,8 +4,14 @@ from pathlib import Path
 import jax
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
 import rjax
+import tests.shapes  # noqa: F401  # the hook looks it up by name
+
+# Names load lazily, so no module is imported yet.
+SHAPED = ["core.linalg", "core.eigen", "core.kernels", "solvers", "methods", "restoration"]
+install_import_hook([f"rjax.{name}" for name in SHAPED], "tests.shapes.checked")
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # Subprocesses and notebooks find the same cache through the environment.

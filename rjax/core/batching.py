@@ -28,6 +28,7 @@ def sequential_vmap(function: Callable[..., Value]) -> Callable[..., Value]:
     batched = custom_vmap(function)
 
     @batched.def_vmap
+    @jax.default_matmul_precision("highest")  # the rule runs after the caller's setting has ended
     def members(_: int, is_batched: list[Any], *arrays: Any) -> tuple[Any, Any]:
         chosen = jax.tree.leaves(is_batched)
         member = _of_leaves(function, arrays, chosen)

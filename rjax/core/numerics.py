@@ -53,10 +53,9 @@ def safe_power(x: Array, exponent: Array) -> Array:
 def all_finite(tree: object, *flags: Array) -> Array:
     """Whether every number in a pytree is finite, and any further `flags` hold."""
     # One reduction of them all compiles faster than one of each.
-    parts = [*map(jnp.isfinite, jax.tree.leaves(tree)), *flags]
-    large = [part.all() for part in parts if part.size > _SMALL_ARRAY]
-    small = [part for part in parts if part.size <= _SMALL_ARRAY]
-    return jnp.concatenate([part.ravel() for part in large + small]).all()
+    # A large array is summed first, as zeros that only NaN and infinity spoil: that is faster.
+    leaves = [x if x.size <= _SMALL_ARRAY else jnp.sum(0 * x) for x in jax.tree.leaves(tree)]
+    return jnp.concatenate([part.ravel() for part in (*map(jnp.isfinite, leaves), *flags)]).all()
 
 
 def norm(x: Array, axis: int | None = None) -> Array:

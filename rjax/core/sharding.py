@@ -19,10 +19,24 @@ THIN, JOINED = 8, 64
 def shard(
     images: ArrayLike, mesh: Mesh | None = None, weights: ArrayLike | None = None
 ) -> tuple[Array, Array]:
-    """Divide images among a mesh's devices, by default all. Returns them and their weights.
+    """Divide images among devices, so that `gc2dpca` and `pca2d` run where the images lie.
 
-    Images of weight zero fill up a count that does not divide evenly, so pass the weights to the
-    fit. With several processes each passes its own images, and the counts may differ.
+    With several processes each passes its own images, and the counts may differ.
+
+    Args:
+        images: A stack of shape (n, h, w).
+        mesh: The devices; by default all.
+        weights: One for each image; by default 1.
+
+    Returns:
+        The sharded images and their weights. Images of weight zero fill up a count that does not
+        divide evenly, so pass the weights to the fit.
+
+    Example:
+        >>> import rjax
+        >>> images, weights = rjax.shard(rjax.datasets.views(4, 5, 16).data)
+        >>> rjax.gc2dpca(images, 3, weights=weights).basis.shape
+        (16, 3)
     """
     images = checks.floats(images, "images")
     given = checks.weights(weights, images)

@@ -43,6 +43,29 @@ def check_collectives():
     assert rjax.gc2dpca(images, 3, weights=weights).info.converged
 
 
+def check_meshes():
+    """Meshes as `jax.make_mesh` gives them, with explicit axes."""
+    mesh, images, split = jax.make_mesh((2,), ("a",)), stack(0, (40, 16, 6)), jax.P("a")
+    placed = jax.device_put(images, jax.NamedSharding(mesh, split))
+    for method in (rjax.gc2dpca, rjax.pca2d, rjax.omf_2dpca):
+
+        def objective(x, method=method):
+            return method(x, 3).info.objective.sum()[None]
+
+        with jax.set_mesh(mesh):
+            within = [objective(placed), objective(images), jax.jit(objective)(placed)]
+        for found in (*within, objective(placed), jax.jit(objective)(placed)):
+            np.testing.assert_allclose(found, objective(images), 1e-3)
+        each = jax.jit(jax.shard_map(objective, mesh=mesh, in_specs=split, out_specs=split))(placed)
+        np.testing.assert_allclose(np.asarray(each)[1], objective(images[20:])[0], 1e-3)
+    model = rjax.pca2d(images, 3)
+    np.testing.assert_allclose(
+        rjax.transform(model, placed), rjax.transform(model, images), atol=1e-5
+    )
+    second = jax.devices()[1]
+    assert rjax.pca2d(jax.device_put(images, second), 3).basis.devices() == {second}
+
+
 def check_members():
     methods = {"GC": (rjax.gc2dpca, {"s": [0.5, 1.0, 2.0]})}
     spread, alone = (
@@ -63,4 +86,5 @@ if __name__ == "__main__":
         check_fits(slice(0, 90) if rank == 0 else slice(90, None))
     else:
         check_fits(slice(None))
-        check_collectives() if sys.argv[1] == "4" else check_members()
+        for check in [check_collectives] if sys.argv[1] == "4" else [check_meshes, check_members]:
+            check()

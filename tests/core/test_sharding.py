@@ -23,6 +23,9 @@ def run_together(*argument_lists):
             process.kill()
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.mark.parametrize("devices", [2, 4])
 def test_several_devices(devices):
     run_together([devices])

@@ -1,4 +1,5 @@
 import itertools
+import traceback
 
 import chex
 import jax
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import rjax
 from experiments import reference
+from rjax.solvers.row_blocks import Rows
 from tests.helpers import assert_finite, assert_same_columns, close_to, compilations, skew, stack
 
 seeds = st.integers(0, 2**31)
@@ -188,3 +190,33 @@ def test_faces_reach_the_objective_of_numpy(request, faces, fraction, s):
     assert moves.max() <= 1e-3
     assert objectives.sum() >= share * yardstick.sum()
     assert skew(model.basis) <= 1e-5
+
+
+@pytest.mark.parametrize("shape", [(90, 8), (32, 70)])
+def test_pca_l1_is_the_literal_iteration_at_zero(x64, shape):
+    data, start = stack(0, shape, float), np.random.default_rng(1).standard_normal((shape[1], 3))
+    model = rjax.pca_l1(data, 3, start=start, solver="paper")
+    assert_same_columns(model.basis, reference.gc2dpca_literal(data[:, None], 0, start)[0], 1e-9)
+
+
+def test_a_loop_that_extends_a_fit_compiles_once():
+    model = rjax.gc2dpca(stack(), 2, extend=rjax.gc2dpca(stack(), 1))
+    with compilations() as seen:
+        for k in (3, 4, 5):
+            model = rjax.gc2dpca(stack(), k, extend=model)
+    assert not seen
+    assert_same_columns(model.basis, rjax.gc2dpca(stack(), 5).basis, 1e-5)
+
+
+def test_the_way_to_the_inner_step_is_short(monkeypatch):
+    least, depths = Rows.least, []
+
+    def watched(*arguments):
+        files = [frame.filename for frame in traceback.extract_stack()]
+        depths.append(sum(file.startswith(rjax.__path__[0]) for file in files))
+        return least(*arguments)
+
+    monkeypatch.setattr(Rows, "least", watched)
+    rjax.gc2dpca(stack(0, (11, 8, 6)), 2)
+    assert len(depths) == 1  # and it is traced once
+    assert depths[0] <= 10
