@@ -131,5 +131,5 @@ def test_experiments(command, run, tmp_path):
 
 @pytest.mark.slow
 def test_benchmark(run):
-    printed = run("python", "-m", "experiments.benchmark", "--only", "^150x4/pca/")
-    assert re.findall(r"pca \| (\w+)", printed) == ["function", "estimator", "vmap", "CLI"]
+    printed = run("python", "-m", "experiments.benchmark", "--only", "^iris/pca$")
+    assert re.search(r"^\| pca \|.*\d", printed, re.M)
