@@ -6,12 +6,13 @@ A fit works at a padded width, with zeros in the columns past k, and is then cut
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from rjax.core.jit import is_eager
@@ -58,6 +59,20 @@ class Components:
     def mask(self, columns: Float[Array, "*rows width"]) -> Float[Array, "*rows width"]:
         """Zero the padding."""
         return jnp.where(jnp.broadcast_to(self.live, columns.shape), columns, 0)
+
+    def narrowed(self, function: Callable[[Array], Array], columns: Array) -> Array:
+        """`function` of hardly more than the live columns, where a small job has many to spare.
+
+        It must treat each column on its own, and be a small program: it is compiled for each width.
+        """
+        if self.width > _SMALL_JOB_WIDTH:
+            return function(columns)
+
+        def at(width: int) -> Array:
+            return jnp.pad(function(columns[:, :width]), ((0, 0), (0, self.width - width)))
+
+        widths = [*range(_LEAST_WIDTH, self.width, _LEAST_WIDTH), self.width]
+        return lax.switch((self.k - 1) // _LEAST_WIDTH, [partial(at, width) for width in widths])
 
     def pad(self, values: Array, axis: int = -1) -> Array:
         """Before the fit: widen an option that has an entry for each component along `axis`."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rjax.core import checks
@@ -193,11 +194,9 @@ def _checked(
     return images, Components.of(k, images), checks.stopping(tolerance, max_iterations, images)
 
 
-def _l1(images: Array, basis: Array) -> tuple[Array, Array]:
-    """Σ ‖AᵢV‖₁, and Rᵀ sign(RV)."""
-    rows = images.reshape(-1, images.shape[-1])
-    direction = (jnp.sign(rows @ basis).T @ rows).T
-    return jnp.vdot(direction, basis), direction
+def _l1_direction(columns: Array, basis: Array) -> Array:
+    """Rᵀ sign(RV), from Rᵀ. Its product with V is the objective."""
+    return columns @ jnp.sign(basis.T @ columns).T
 
 
 @fitter
@@ -207,8 +206,15 @@ def _fit_l1(
     data = centre(images)
     span = row_span(data.deviations, k.width, k.k)
     spectrum, start, _ = principal_axes(span.coordinates, k)
+    # Both products are faster on the transpose, which the barrier makes XLA really form.
+    columns = lax.optimization_barrier(span.coordinates.reshape(-1, len(start)).T)
+
+    def evaluate(basis: Array) -> tuple[Array, Array]:
+        direction = k.narrowed(partial(_l1_direction, columns), basis)
+        return jnp.vdot(direction, basis), direction
+
     basis, progress = ascend(
-        lambda basis: _l1(span.coordinates, basis),
+        evaluate,
         lambda direction, _: polar(direction, k.live),
         k.mask(start),
         tolerance,
@@ -222,9 +228,9 @@ def _fit_l1(
 @_fit_l1.derivative
 def _follow_l1(model: Any, images: Array, *_: Array, **__: Any) -> ImageModel:
     data = centre(images)
-    basis = implicit.polar(_l1(data.deviations, model.basis)[1])
-    info = replace(model.info, objective=_l1(data.deviations, model.basis)[0] * data.scale)
-    return ImageModel(basis, data.mean, info)
+    direction = _l1_direction(data.deviations.reshape(-1, len(model.basis)).T, model.basis)
+    info = replace(model.info, objective=jnp.vdot(direction, model.basis) * data.scale)
+    return ImageModel(implicit.polar(direction), data.mean, info)
 
 
 class _Terms(NamedTuple):
