@@ -4,13 +4,6 @@ import json
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from rjax.cli.outputs import EXISTING as EXISTING
-from rjax.cli.outputs import NEW_FOLDER as NEW_FOLDER
-from rjax.cli.outputs import note as note
-from rjax.cli.outputs import protect as protect
-from rjax.cli.outputs import write_figure as write_figure
-from rjax.cli.outputs import write_text as write_text
-from rjax.cli.reading import reads_data as reads_data
 from rjax.core.errors import InputError
 
 if TYPE_CHECKING:
