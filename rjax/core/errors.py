@@ -9,6 +9,7 @@ class InputError(ValueError):
         **options: Options that would settle it, each with a value to pass. Any one is enough.
 
     Example:
+        >>> import rjax
         >>> str(rjax.InputError("the column 'batch' may be data or labels", labels="batch"))
         "the column 'batch' may be data or labels: pass labels='batch'"
     """

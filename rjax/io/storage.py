@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 # Importing a type registers its tags.
+import rjax.methods
 import rjax.restoration.repair
 import rjax.stream  # noqa: F401
 from rjax.core.errors import InputError
@@ -22,8 +23,18 @@ from rjax.io.files import PathLike, replacing
 FORMAT_VERSION = 2
 
 
-def save_model(path: PathLike, model: Any) -> None:
-    """Write a model, a repair reference or a stream state to exactly `path`, atomically."""
+def save_model(path: PathLike, model: object) -> None:
+    """Write a model, a repair reference or a stream state as a .npz file of plain arrays.
+
+    Args:
+        path: Exactly the file to write: no suffix is added. If writing fails, a file that was there
+            stays whole.
+        model: What a method, `fit_repair` or `stream.update` returned.
+
+    Example:
+        >>> import rjax
+        >>> rjax.save_model("model.npz", rjax.pca2d(rjax.datasets.views(4, 5, 16).data, 3))
+    """
     tags = {stored.build: tag for tag, stored in BY_TAG.items()}
     if type(model) not in tags:
         raise TypeError(f"save_model takes a path and then a model, not {type(model).__name__}")
@@ -47,26 +58,48 @@ def save_model(path: PathLike, model: Any) -> None:
 
 
 def load_model(path: PathLike) -> Any:
-    """Read what `save_model` wrote. Float64 arrays stay NumPy's while JAX has float64 off."""
+    """Read what `save_model` wrote, in this release or an earlier one. Nothing is unpickled.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The model, reference or stream state. Float64 arrays stay NumPy's while JAX has float64 off,
+        so that no digit is lost.
+
+    Example:
+        >>> import numpy as np
+        >>> import rjax
+        >>> rjax.save_model("model.npz", rjax.VectorModel(np.eye(3, 2), np.zeros(3)))
+        >>> rjax.load_model("model.npz").basis.shape
+        (3, 2)
+    """
 
     def build(entry: Any) -> Any:
         if not isinstance(entry, dict):
             return tuple(entry) if isinstance(entry, list) else entry
         if "array" in entry:
-            array = arrays[entry["array"]]
+            if (array := arrays.get(entry["array"])) is None:
+                raise InputError(f"{path} is not a whole rjax model file: no {entry['array']}")
             held = jax.dtypes.canonicalize_dtype(array.dtype) == array.dtype
             return jax.device_put(array) if held else array
-        stored = BY_TAG[entry["type"]]
+        stored = BY_TAG.get(entry["type"])
+        if stored is None or entry["fields"].keys() - stored.fields.keys():
+            raise InputError(f"{path} holds a newer {entry['type']}: upgrade rjax to read it")
         parts = {stored.fields[tag]: build(part) for tag, part in entry["fields"].items()}
         return stored.build(**parts)
 
+    tree, arrays = _read(Path(path).expanduser())
+    return build(tree)
+
+
+def _read(path: Path) -> tuple[object, dict[str, np.ndarray]]:
+    """A file's tree of types, and its arrays."""
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             header = json.loads(str(arrays["rjax"]))
-            if header["format_version"] <= FORMAT_VERSION:
-                return build(header["model"])
+            if (version := header["format_version"]) <= FORMAT_VERSION:
+                return header["model"], dict(arrays)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a whole rjax model file ({error})") from None
-    raise InputError(
-        f"{path} has format version {header['format_version']}: upgrade rjax to read it"
-    )
+    raise InputError(f"{path} has format version {version}: upgrade rjax to read it")

@@ -36,8 +36,11 @@ def test_foreign_cut_and_newer_files_are_named(tmp_path):
     (tmp_path / "cut.npz").write_bytes((tmp_path / "cut.npz").read_bytes()[:-30])
     np.savez(tmp_path / "foreign.npz", x=np.eye(2))
     np.savez(tmp_path / "newer.npz", rjax=json.dumps({"format_version": 99}))
-    for name, message in [("cut", "not a whole"), ("foreign", "not a whole"), ("newer", "upgrade")]:
-        with pytest.raises(ValueError, match=message):
+    unknown = {"format_version": 1, "model": {"type": "Tensor", "fields": {}}}
+    np.savez(tmp_path / "unknown.npz", rjax=json.dumps(unknown))
+    damaged, newer = ["cut", "foreign"], ["newer", "unknown"]
+    for name in damaged + newer:
+        with pytest.raises(rjax.InputError, match="upgrade" if name in newer else "not a whole"):
             rjax.load_model(tmp_path / f"{name}.npz")
 
 
