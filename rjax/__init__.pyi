@@ -29,6 +29,8 @@ from .io.loading import load_data as load_data
 from .io.storage import load_model as load_model
 from .io.storage import save_model as save_model
 from .methods import METHODS as METHODS
+from .methods.capped import capped_2dpca as capped_2dpca
+from .methods.capped import capped_bilateral_2dpca as capped_bilateral_2dpca
 from .methods.g2dpca import g2dpca as g2dpca
 from .methods.g2dpca import joint_norm_2dpca as joint_norm_2dpca
 from .methods.g2dpca import tl1_2dpca as tl1_2dpca
@@ -38,11 +40,13 @@ from .methods.gc2dpca import pca_l1 as pca_l1
 from .methods.jspca import jspca as jspca
 from .methods.kpca import kpca as kpca
 from .methods.kpca import rwkpca as rwkpca
+from .methods.l2p_2dpca import l2p_2dpca as l2p_2dpca
 from .methods.losses import from_loss as from_loss
 from .methods.nongreedy import angle_2dpca as angle_2dpca
 from .methods.nongreedy import fnorm_2dpca as fnorm_2dpca
 from .methods.nongreedy import pca2d_l1_nongreedy as pca2d_l1_nongreedy
 from .methods.nongreedy import pca_l1_nongreedy as pca_l1_nongreedy
+from .methods.nuclear_2dpca import nuclear_2dpca as nuclear_2dpca
 from .methods.omrpca import omf_2dpca as omf_2dpca
 from .methods.omrpca import omrpca as omrpca
 from .methods.pca import pca as pca

@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 from rjax.core.models import Model
 from rjax.methods import (
+    capped,
     g2dpca,
     gc2dpca,
     jspca,
     kpca,
+    l2p_2dpca,
     nongreedy,
+    nuclear_2dpca,
     omrpca,
     pca,
     spca,
@@ -28,6 +31,9 @@ METHODS: dict[str, Callable[..., Model]] = {
     "g2dpca": g2dpca.g2dpca,
     "joint_norm_2dpca": g2dpca.joint_norm_2dpca,
     "tl1_2dpca": g2dpca.tl1_2dpca,
+    "l2p_2dpca": l2p_2dpca.l2p_2dpca,
+    "capped_2dpca": capped.capped_2dpca,
+    "nuclear_2dpca": nuclear_2dpca.nuclear_2dpca,
     "pca": pca.pca,
     "pca_l1": gc2dpca.pca_l1,
     "pca_l1_nongreedy": nongreedy.pca_l1_nongreedy,
