@@ -4,13 +4,16 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 
 from rjax.core.errors import InputError
 
+TYPICAL_CELLS = 1000  # enough to tell what kind of cells a column holds
 GAPS = {"", "?", ".", "-", "--", "---", "–", "—", "NA", "na", "N/A", "n/a", "n.a.", "<NA>"}
 GAPS |= {"NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "missing"}
 GAPS |= {"#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"}
 _SYMBOLS = "%$€£¥"
+_SIGN = re.compile(f" ?[<>{_SYMBOLS}] ?")
 _NUMBER = {
     decimal: re.compile(
         rf"[-+]?((\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)(\{decimal}\d*)?|\{decimal}\d+)"
@@ -24,6 +27,7 @@ QUANTITY = re.compile(
 )
 DATE = re.compile(
     r"\d{1,4}([-./])\d\d?\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}[-/](\d\d|[QW]\d+)"
+    r"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?"
     r"|(\d\d?[-. ]*)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d[-\d:, ]*",
     re.IGNORECASE,
 )
@@ -36,6 +40,8 @@ def tidy(cell: str) -> str:
 
 def plain(cell: str) -> str:
     """A cell with ordinary digits, spaces and minus signs."""
+    if cell.isascii():
+        return cell.strip()
     return unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-").strip()
 
 
@@ -48,23 +54,23 @@ def number(cell: str, decimal: str) -> float:
 
 def bare(cell: str) -> str:
     """A plain cell without a bound, a per cent sign or a currency."""
-    return re.sub(f" ?[<>{_SYMBOLS}] ?", "", cell)
+    return _SIGN.sub("", cell)
 
 
 def is_number(cell: str) -> bool:
     """Whether a plain cell is a number, with either decimal mark."""
-    return any(pattern.fullmatch(bare(cell)) for pattern in _NUMBER.values())
+    return bool(_NUMBER["."].fullmatch(cell := bare(cell)) or _NUMBER[","].fullmatch(cell))
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     """The mark that these plain cells show to be the decimal one, or None if they show none."""
     votes: Counter[str] = Counter()
     doubtful = None
-    for cell in map(bare, cells):
+    for cell in islice((bare(c) for c in cells if "," in c or "." in c), TYPICAL_CELLS):
         marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
         if len(marks) == 1:
             votes.update(marks)
-        elif marks and ("," in cell or ("." in cell and delimiter == ";")):
+        elif marks and ("," in cell or delimiter == ";"):
             doubtful = cell
     if doubtful and not votes:
         raise InputError(

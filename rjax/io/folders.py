@@ -9,7 +9,6 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -26,30 +25,28 @@ _KEPT_BYTES = 2**28  # a lazy read keeps no more decoded pictures than this
 _SPLIT = re.compile(r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval)[-_ ]?(set|data)?", re.I)
 
 
-@dataclass(frozen=True)
 class PictureStack:
     """Pictures that are decoded when they are sliced."""
 
-    files: dict[str, File]
-    pages: list[Page]
-    shape: tuple[int, ...]
     dtype = np.dtype(np.float32)
+
+    def __init__(self, files: dict[str, File], pages: list[Page], shape: tuple[int, ...]) -> None:
+        self.files, self.pages, self.shape = files, pages, shape
+        self._place = Page("", 0)
+        self._wanted = [0]
 
     def __len__(self) -> int:
         return len(self.pages)
 
     def __getitem__(self, index: slice) -> np.ndarray:
         pages, size = self.pages[index], (self.shape[1], self.shape[2])
-        data, place = (
-            np.empty((len(pages), *self.shape[1:]), self.dtype),
-            {p: i for i, p in enumerate(pages)},
-        )
-        for name, group in itertools.groupby(pages, lambda page: page.file):
-            wanted = {page.index for page in group}
-            for i, picture in itertools.islice(
-                read_pictures(self.files[name], wanted), len(wanted)
-            ):
-                data[place[Page(name, i)]] = picture.values(len(self.shape) == 4, size)
+        data = np.empty((len(pages), *self.shape[1:]), self.dtype)
+        for i, page in enumerate(pages):
+            # The last file stays open, or each slice of a video would be decoded from its start.
+            if page.file != self._place.file or page.index <= self._place.index:
+                self._reader = read_pictures(self.files[page.file], self._wanted)
+            self._place, self._wanted[0] = page, page.index
+            data[i] = next(self._reader)[1].values(len(self.shape) == 4, size)
         return data
 
 

@@ -53,7 +53,9 @@ def decoding() -> Iterator[None]:
     except (InputError, MemoryError, Warning):
         raise
     except UnicodeError as error:
-        raise InputError(f"its encoding is unknown ({error}); name it", encoding="gbk") from error
+        raise InputError(
+            f"its encoding is unknown ({error}); name it", encoding="cp1252"
+        ) from error
     except Exception as error:
         raise InputError(
             f"it cannot be read ({str(error).strip() or type(error).__name__})"

@@ -15,7 +15,7 @@ from rjax.io.formats import PICTURES, UNSUPPORTED, VIDEOS
 File = Path | zipfile.Path
 
 _EVERY = range(sys.maxsize)
-_LUMA = np.array([299, 587, 114])
+LUMA = np.array([299, 587, 114])
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Pillow tells these apart by their content, and decodes all but PNG, of which it would keep 8 bits.
 _FORMATS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "QOI", "PCX", "SGI"]
@@ -56,6 +56,14 @@ class Picture(NamedTuple):
             else dtype.name
         )
 
+    @property
+    def paper(self) -> int | None:
+        """The level that shows where it is transparent: white, but black under white ink."""
+        planes, alpha = self.pixels[..., : self.channels], self.pixels[..., self.channels :]
+        if not alpha.size or alpha.min() == alpha.max():
+            return None
+        return 0 if (planes[alpha[..., 0] > 0] == 255 * self.step).all() else 255
+
     def upright(self, array: np.ndarray) -> np.ndarray:
         """An array (h, w, ...) that lies as the stored pixels do, turned upright."""
         array = array.swapaxes(0, 1) if self.orientation in (5, 6, 7, 8) else array
@@ -64,16 +72,16 @@ class Picture(NamedTuple):
 
     def values(self, colour: bool, size: tuple[int, int] | None = None) -> np.ndarray:
         """Upright grey levels (h, w), or RGB (h, w, 3), resized to `size` if that is given."""
-        planes, alpha = np.split(self.upright(self.pixels), [self.channels], axis=2)
+        pixels = self.upright(self.pixels)
+        planes, alpha = pixels[..., : self.channels], pixels[..., self.channels :]
         if self.channels == 3 and not colour:
-            planes = planes @ _LUMA[:, None] / 1000
+            planes = planes @ LUMA[:, None] / 1000
         planes = planes.astype(np.float32) / self.step
         planes = 255 - planes if self.inverted else planes
-        if alpha.size and alpha.min() < alpha.max():
+        if (paper := self.paper) is not None:
             opacity = alpha / np.float32(
-                255 * self.step if self.scale == "8 or 16-bit" else alpha.max()
+                255 * self.step if alpha.dtype.kind == "u" else alpha.max()
             )
-            paper = 0 if (planes[alpha[..., 0] > 0] == 255).all() else 255  # white ink needs black
             planes = (opacity * planes + (1 - opacity) * paper).astype(np.float32)
         if size is not None and planes.shape[:2] != size:
             resized = (
@@ -159,19 +167,25 @@ def _tiff(stream: IO[bytes], wanted: Container[int]) -> Iterator[tuple[int, Pict
             page = tiff.pages[index].aspage()
             if page.is_reduced or page.is_mask:
                 continue
-            model, bits = page.photometric.name, page.bitspersample
+            model, bits = tifffile.PHOTOMETRIC(page.photometric).name, page.bitspersample
             pixels = np.moveaxis(page.asarray(squeeze=False), 0, -2).reshape(
                 page.imagelength, page.imagewidth, -1
             )
-            pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+            if pixels.dtype == bool:
+                pixels, bits = pixels * np.uint8(1 if model == "PALETTE" else 255), 8
             step = (2**bits - 1) / 255 if pixels.dtype in (np.uint8, np.uint16) else 1
             if model == "PALETTE":
-                pixels, step = (page.colormap.T[pixels[..., 0]] >> 8).astype(np.uint8), 1
+                pixels, step = (
+                    (np.asarray(page.colormap).T[pixels[..., 0]] >> 8).astype(np.uint8),
+                    1,
+                )
             elif model == "SEPARATED" and pixels.shape[2] == 4 and bits == 8:
                 pixels = _grey_or_rgb(
                     Image.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
                 )
-            elif model == "RGB" or (model == "YCBCR" and page.compression.name.endswith("JPEG")):
+            elif model == "RGB" or (
+                model == "YCBCR" and page.compression == tifffile.COMPRESSION.JPEG
+            ):
                 pixels = pixels[..., : 3 + any(page.extrasamples[:1])]
             elif not model.startswith("MINIS") or pixels.shape[2] > 1 + any(page.extrasamples[:1]):
                 raise InputError(f"it has {pixels.shape[2]} {model} channels, not grey or RGB")

@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +16,7 @@ from rjax.io.columns import Column
 from rjax.io.dataset import LABEL_TITLE, Cells, Dataset, words
 from rjax.io.formats import decoding
 from rjax.io.layout import Layout, find_layout, split
-from rjax.io.text import open_text
+from rjax.io.text import Text, open_text
 
 _SUMMARY = re.compile(r"(grand |sub ?)?totals?|sum|mean|average|avg|median|std( ?dev)?|sd|min|max")
 
@@ -26,7 +25,7 @@ def read_table(
     path: Path,
     *,
     labels: str | int | bool | None,
-    columns: Sequence[str | int] | None,
+    columns: Sequence[str | int],
     drop: Sequence[str | int],
     missing: Sequence[str | float],
     header: bool | None,
@@ -39,39 +38,34 @@ def read_table(
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
     gaps = cells.GAPS | {cells.plain(str(cell)) for cell in missing}
     with decoding():
-        text = open_text(path, sheet, encoding)
+        text = open_text(path, sheet, encoding, newline=None)
     with text.stream as stream:
         layout = find_layout(text, header, decimal, gaps)
-        fields = _parse(stream, layout, gaps, labels)
+        fields = _parse(text, layout, gaps, labels)
         keep, below = _sample_rows(fields, stream, layout, gaps)
     aside = {f"sheet {name!r}": "another sheet" for name in text.other_sheets}
     aside |= layout.set_aside | below
-    rows = layout.start + np.flatnonzero(keep)
+    rows = np.arange(layout.start, layout.start + len(keep))
     if not keep.all():
+        rows = rows[keep]
         for c, field in enumerate(fields):
             fields[c] = field[keep]
-    marked = (c for f in fields if f.dtype == object for c in f if "," in c or "." in c)
-    typed = map(cells.plain, islice(marked, roles.TYPICAL_CELLS))
+    typed = (cell for field in fields if field.dtype == object for cell in field)
     decimal = layout.decimal or cells.decimal_mark(typed, layout.delimiter) or "."
-    titles = layout.titles or [None] * len(fields)
+    titles: Sequence[str | None] = layout.titles or [None for _ in fields]
     used = [c for c, field in enumerate(fields) if titles[c] or _filled(field).any()]
     table = [_column(i, titles[c], fields[c], rows, decimal, gaps) for i, c in enumerate(used)]
-
-    def named(keys: Sequence[str | int]) -> list[Column]:
-        return [table[roles.find(key, [column.title for column in table])] for key in keys]
-
-    chosen, dropped = named(columns or ()), named(drop)
-    free = [column for column in table if column not in {*chosen, *dropped}]
-    label = None
+    chosen, dropped = ([roles.find(key, table) for key in keys] for keys in (columns, drop))
+    claimed = {*chosen, *dropped}
+    free = [column for column in table if column not in claimed]
     if labels is None:
         label = roles.guess_labels(
-            [c for c in free if not columns or c.values is None or c.is_label],
-            layout.titles is not None,
+            [c for c in free if not chosen or c.values is None or c.is_titled(LABEL_TITLE)]
         )
-    elif labels is not False:
-        (label,) = named([labels])
-    name = roles.guess_names(free, label)
-    reasons = {c: "not chosen" if columns else roles.why_not_a_feature(c) for c in free}
+    else:
+        label = None if labels is False else roles.find(labels, table)
+    name = roles.guess_names([column for column in free if column is not label])
+    reasons = {c: "not chosen" if chosen else c.why_not_a_feature for c in free}
     reasons |= dict.fromkeys(dropped, "dropped")
     features = [c for c in chosen or table if c is not label and not reasons.get(c)]
     aside |= {
@@ -79,62 +73,64 @@ def read_table(
     }
     if not features or not len(rows):
         raise InputError("it holds no column of numbers to use as a feature")
-    data = np.empty((len(rows), len(features)))
-    for j, column in enumerate(features):
-        if column.problem:
-            raise column.problem
-        data[:, j] = column.values
-    if not columns and features[0].index == 0:
-        roles.refuse_a_count(features)
+    for problem in filter(None, (column.problem for column in features)):
+        raise problem
+    if not chosen:
+        roles.refuse_numbering(features)
+    source = Cells(
+        rows,
+        [used[c.index] for c in features],
+        layout.delimiter,
+        decimal,
+        text.encoding,
+        text.sheet,
+    )
     return Dataset(
-        data,
+        np.array([column.values for column in features], float).T,
         None if label is None else _classes(label, rows),
-        None if name is None else name.names,
+        None if name is None else _names(name),
         layout.titles and [column.title or str(column.index) for column in features],
         aside,
-        Cells(
-            rows,
-            [used[c.index] for c in features],
-            layout.delimiter,
-            decimal,
-            text.encoding,
-            text.sheet,
-        ),
+        source,
     )
 
 
-def _parse(stream: IO[str], layout: Layout, gaps: set[str], labels: object) -> list[np.ndarray]:
+def _parse(text: Text, layout: Layout, gaps: set[str], labels: object) -> list[np.ndarray]:
     """Each column from the first sample on, as numbers or else as text."""
     width = layout.head.shape[1]
     decimal = layout.decimal or ("," if layout.delimiter == ";" else ".")
+    # Labels stay as typed, as do words, dates and padded numbers: 01 and 1 may differ.
+    unlike_numbers = re.compile(rf"[^-+\deE{decimal}\n]|\d-|^0\d|^[eE]", re.MULTILINE)
+    as_text = {
+        c
+        for c, title in enumerate(layout.titles or [""] * width)
+        if LABEL_TITLE.fullmatch(words(title))
+        or title.casefold() == str(labels).casefold()
+        or unlike_numbers.search("\n".join(set(layout.head[:, c]) - gaps))
+    }
+    # A word such as None is a class, and no gap, if only the columns of text use it.
+    in_text = set(layout.head[:, list(as_text)].flat)
+    classes = in_text - set(np.delete(layout.head, list(as_text), axis=1).flat) - {""}
 
     def parse(as_text: set[int]) -> list[np.ndarray]:
-        stream.seek(0)
+        text.stream.seek(0)
         # pandas warns of columns that turn to text late. They are parsed again below.
         with decoding(), warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                stream,
+                text.plain_file or text.stream,
+                encoding=text.encoding if text.plain_file else None,
                 sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
                 names=range(width),
                 skiprows=layout.start,
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 decimal=decimal,
-                na_values={c: gaps for c in range(width) if c not in as_text},
+                na_values=gaps - classes,
                 keep_default_na=False,
-                dtype=dict.fromkeys(as_text, object),
+                dtype=dict.fromkeys(as_text, object) or None,
             )
-        return [column.to_numpy() for _, column in frame.items()]
+        return [s.to_numpy(na_value="") if c in as_text else s.to_numpy() for c, s in frame.items()]
 
-    # Labels stay as typed, as do words, dates and padded numbers: 01 and 1 may differ.
-    unlike_numbers = re.compile(rf"[^-+\deE{decimal}]|\d-|^0\d|^[eE]")
-    as_text = {
-        c
-        for c, title in enumerate(layout.titles or [""] * width)
-        if LABEL_TITLE.fullmatch(words(title))
-        or title.casefold() == str(labels).casefold()
-        or any(map(unlike_numbers.search, set(layout.head[:20, c]) - gaps))
-    }
     fields = parse(as_text)
     late = {c for c, field in enumerate(fields) if field.dtype.kind not in "if"} - as_text
     return parse(as_text | late) if late else fields
@@ -151,12 +147,15 @@ def _sample_rows(
     counts = np.zeros(len(fields[0]), np.int32)
     for field in fields:
         counts += _filled(field)
-    keep, others = counts > 0, {}
+    keep = counts > 0
+    others: dict[int, str] = {}
     if fields[0].dtype == object:
-        comments = [cell for cell in pd.unique(fields[0]) if cell[:2] in ("#", "# ")]
-        others = dict.fromkeys(np.flatnonzero(np.isin(fields[0], comments)), "a comment")
-        keep[list(others)] = False
-    for row in np.flatnonzero(keep)[:0:-1]:
+        comments = np.isin(fields[0].astype("U2"), ("#", "# "))
+        others, keep = (
+            dict.fromkeys(np.flatnonzero(comments).tolist(), "a comment"),
+            keep & ~comments,
+        )
+    for row in filter(keep.__getitem__, range(len(keep) - 1, 0, -1)):
         if not (why := _footer(fields, row, keep, counts[row] == 1 < counts.max())):
             break
         others[row], keep[row] = why, False
@@ -168,6 +167,8 @@ def _sample_rows(
         for row, line in lines:
             typed = [cell for cell in split([line], layout.delimiter)[0] if cell]
             keep[row] |= bool(typed) and set(typed) <= gaps
+            if not typed and len(fields) == 1 and keep[row:].any():
+                others[row] = "blank"  # in one column, that may have been a gap
             if 0 < len(typed) < least:
                 raise InputError(f"line {layout.start + row + 1} lacks cells; write NA for a gap")
     return keep, {f"line {layout.start + row + 1}": others[row] for row in sorted(others)}
@@ -180,8 +181,12 @@ def _footer(fields: list[np.ndarray], row: int, keep: np.ndarray, alone: bool) -
     if text and alone:
         return "a note"
     numeric = [field for field in fields if field.dtype != object and not np.isnan(field[row])]
-    sums = (np.isclose(np.nansum(f[keep]), 2 * f[row], rtol=1e-3, atol=0) for f in numeric)
-    adds_up = keep.sum() > 4 and sum(field[row] != 0 for field in numeric) > 1 and all(sums)
+    sums = (
+        np.isclose(f.sum(where=keep & _filled(f)), 2 * f[row], rtol=1e-3, atol=0) for f in numeric
+    )
+    adds_up = (
+        np.count_nonzero(keep) > 4 and sum(field[row] != 0 for field in numeric) > 1 and all(sums)
+    )
     return "a summary" if adds_up or (text and _SUMMARY.fullmatch(words(text[0]))) else None
 
 
@@ -190,13 +195,14 @@ def _column(
 ) -> Column:
     """A column holds numbers if half its distinct cells do. Any other cell is then a problem."""
     if field.dtype != object:
-        return Column(index, title, None, field)
+        return Column(index, title, field, field)
     codes, distinct = pd.factorize(field)
-    column = Column(index, title, np.array([*map(cells.tidy, distinct)], object)[codes], None)
-    typical = {*map(cells.plain, distinct[: roles.TYPICAL_CELLS])} - gaps
+    tidy = str.strip if "".join(distinct).isascii() else cells.tidy  # the same, but faster
+    column = Column(index, title, np.array([*map(tidy, distinct)], object)[codes], None)
+    typical = {*map(cells.plain, distinct[: cells.TYPICAL_CELLS])} - gaps
     numeric = [c for c in typical if cells.QUANTITY.fullmatch(c) and not cells.DATE.fullmatch(c)]
     is_text = 2 * len(numeric) < len(typical)
-    plain = [*map(cells.plain, distinct[: roles.TYPICAL_CELLS] if is_text else distinct)]
+    plain = [*map(cells.plain, distinct[: cells.TYPICAL_CELLS] if is_text else distinct)]
     filled = [i for i, cell in enumerate(plain) if cell not in gaps]
     values = np.full(len(distinct), np.nan)
     values[filled] = cells.numbers([plain[i] for i in filled], decimal)
@@ -217,6 +223,17 @@ def _classes(column: Column, rows: np.ndarray) -> np.ndarray:
         raise InputError(f"line {line} has no label in column {column.key!r}", drop=[column.key])
     codes, classes = pd.factorize(column.cells)
     padded = any(re.match(r"0\d", str(name)) for name in classes)
-    if column.is_whole and not (padded and len(pd.unique(column.values)) < len(classes)):
+    if (
+        column.is_whole
+        and not column.problem
+        and _filled(np.asarray(column.values)).all()
+        and not (padded and len(pd.unique(column.values)) < len(classes))
+    ):
         return np.asarray(column.values, int)
     return classes.astype(str)[codes]
+
+
+def _names(column: Column) -> np.ndarray:
+    """Its cells, of which 7 stays 7 even where a blank line made pandas read floats."""
+    whole = column.cells.dtype == float and column.is_whole and _filled(column.cells).all()
+    return column.cells.astype(int) if whole else column.cells

@@ -4,6 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
+import re
+import warnings
 import zipfile
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -14,38 +16,44 @@ import pandas as pd
 from rjax.core.errors import InputError
 from rjax.io.formats import SPREADSHEETS, inner_suffix, zipped_table
 
-MOST_BYTES = 2**31
+MOST_BYTES = 2**32
+_SAMPLE_BYTES = 2**20  # to judge the encoding by all of a large file would take as long as parsing
 # A table has too few letters to tell one national code page from another.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 class Text(NamedTuple):
-    """A seekable stream, with its line ends as they are, and the sheets that were passed over."""
+    """A seekable stream, and the sheets that were passed over."""
 
     stream: IO[str]
     encoding: str = "utf-8"
     delimiter: str | None = ","
     sheet: str | None = None
     other_sheets: tuple[str, ...] = ()
+    plain_file: Path | None = None  # the same text, which pandas parses faster than a stream
 
 
-def open_text(path: Path, sheet: str | None = None, encoding: str | None = None) -> Text:
-    """Open a table. The caller closes the stream."""
+def open_text(
+    path: Path, sheet: str | None = None, encoding: str | None = None, newline: str | None = ""
+) -> Text:
+    """Open a table, with `newline` as for `open`. The caller closes the stream."""
     if path.suffix.lower() in SPREADSHEETS:
         return _sheet(path, sheet)
-    with _open_bytes(path) as file:
-        content = file.read(MOST_BYTES + 1)
-    if len(content) > MOST_BYTES:
+    if path.stat().st_size > MOST_BYTES:
         raise InputError(f"it is over {MOST_BYTES >> 30} GB of text; save it as .npy")
+    with _open_bytes(path) as file:
+        start = file.read(_SAMPLE_BYTES)
     found = (
         encoding
-        or chardet.detect(content, max_bytes=MOST_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        or chardet.detect(start, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"]
     )
     if found is None:
         raise InputError("it is not text")
-    stream = io.TextIOWrapper(_open_bytes(path), found, newline="")
+    stream = io.TextIOWrapper(_open_bytes(path), found, newline=newline)
     if inner_suffix(path) != ".arff":
-        return Text(stream, found, None)
+        # pandas miscounts the lines that it skips if a carriage return alone ends them.
+        plain = type(stream.buffer) is io.BufferedReader and not re.search(b"\r[^\n]", start)
+        return Text(stream, found, None, plain_file=path if plain else None)
     from scipy.io.arff import loadarff
 
     with stream:
@@ -62,9 +70,11 @@ def _open_bytes(path: Path) -> IO[bytes]:
 
 
 def _sheet(path: Path, name: str | None) -> Text:
-    sheets = pd.read_excel(
-        path, None, header=None, dtype=object, na_filter=False, engine="calamine"
-    )
+    # pandas calls calamine in a way that its newer versions warn of.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+        )
     if name is None:
         numbers = {k: s.apply(pd.to_numeric, errors="coerce").notna() for k, s in sheets.items()}
         name, *more = [k for k in sheets if numbers[k].any(axis=1).sum() > 1] or sheets
