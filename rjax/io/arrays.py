@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -116,7 +117,9 @@ def _mat(path: Path) -> Iterator[tuple[str, np.ndarray]]:
         else:
             yield name, value.toarray() if scipy.sparse.issparse(value) else np.asarray(value)  # type: ignore[attr-defined]
 
-    return flatten("", pymatreader.read_mat(path))
+    # pymatreader calls SciPy in a way that its newer versions warn of.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return flatten("", pymatreader.read_mat(path))
 
 
 def _stacked(cells: list) -> np.ndarray:

@@ -79,7 +79,36 @@ class Column:
         return "text" if self.values is None else None
 
 
-def find(key: object, table: Sequence[Column]) -> Column:
+def assign(
+    table: list[Column], labels: object, columns: Sequence[object], drop: Sequence[object]
+) -> tuple[list[Column], Column | None, Column | None, dict[str, str]]:
+    """The features, the labels, the names, and why each other column is set aside."""
+    chosen, dropped = ([_find(key, table) for key in keys] for keys in (columns, drop))
+    claimed = {*chosen, *dropped}
+    free = [column for column in table if column not in claimed]
+    if labels is None:
+        label = _guess_labels(
+            [c for c in free if c.why_not_a_feature != "empty"], numbers=not chosen
+        )
+    else:
+        label = None if labels is False else _find(labels, table)
+    name = _guess_names([column for column in free if column is not label])
+    reasons = {column: "not chosen" if chosen else column.why_not_a_feature for column in free}
+    reasons |= dict.fromkeys(dropped, "dropped")
+    features = [c for c in chosen or table if c is not label and not reasons.get(c)]
+    if not features:
+        raise InputError("it holds no column of numbers to use as a feature")
+    for problem in filter(None, (column.problem for column in features)):
+        raise problem
+    if not chosen:
+        _refuse_numbering(features)
+    unused = {
+        f"column {c.key!r}": why for c, why in reasons.items() if why and c not in (label, name)
+    }
+    return features, label, name, unused
+
+
+def _find(key: object, table: Sequence[Column]) -> Column:
     """The column with this index or title. A title may be in another letter case."""
     is_index = re.fullmatch(r"-?\d+", str(key)) and -len(table) <= int(str(key)) < len(table)
     titled = [c for c in table if c.title and c.title.casefold() == str(key).casefold()]
@@ -91,8 +120,8 @@ def find(key: object, table: Sequence[Column]) -> Column:
     return table[int(str(key))]
 
 
-def guess_labels(columns: list[Column]) -> Column | None:
-    """The column that a title calls labels, or else the one column of classes."""
+def _guess_labels(columns: list[Column], numbers: bool) -> Column | None:
+    """The column that a title calls labels, or else the one of classes, in words or `numbers`."""
     if titled := [column for column in columns if column.is_titled(LABEL_TITLE)]:
         return _settled(titled, sure=len(titled) == 1)
     text = [c for c in columns if c.values is None and not (c.is_date or c.is_titled(_NOTE_TITLE))]
@@ -101,7 +130,7 @@ def guess_labels(columns: list[Column]) -> Column | None:
         classes = pd.unique(text[0].cells)
         spellings = {name.casefold().rstrip(".") if name[1:] else name for name in classes}
         return _settled(text, sure=len(spellings) == len(classes))
-    if text or len(columns) < 2:
+    if text or not numbers or len(columns) < 2:
         return None
     if columns[0].title is not None:  # y is a coordinate beside x, and may be classes otherwise
         titles = [words(column.title or "") for column in columns]
@@ -130,7 +159,7 @@ def _settled(candidates: list[Column], sure: bool) -> Column | None:
     return candidates[0] if candidates else None
 
 
-def guess_names(columns: list[Column]) -> Column | None:
+def _guess_names(columns: list[Column]) -> Column | None:
     """Of the identifiers, text and dates, the column that best tells the samples apart."""
     candidates = [
         c
@@ -151,7 +180,7 @@ def guess_names(columns: list[Column]) -> Column | None:
     )
 
 
-def refuse_numbering(features: list[Column]) -> None:
+def _refuse_numbering(features: list[Column]) -> None:
     """A first column that counts the rows, or is called a number, may be an identifier."""
     first, keys = features[0], [column.key for column in features]
     if first.index or len(features) == 1 or len(first.cells) < _SHORTEST_COUNT:

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rjax.io.cells import tidy
+
 # What people call a column or an array of labels, as `words` spells it.
 LABEL_TITLE = re.compile(
     r"(true |class |ground )?(labels?|class(es)?|target|category|species|gnd|truth)( id| name)?"
@@ -57,9 +59,8 @@ class _Names:
         if dataset is None:
             return None  # type: ignore[return-value]  # the field's default
         if not isinstance(names := vars(dataset)["names"], list):
-            vars(dataset)["names"] = [
-                *map(str, range(len(dataset.data)) if names is None else names)
-            ]
+            names = range(len(dataset.data)) if names is None else names
+            vars(dataset)["names"] = [tidy(str(name)) for name in names]
         return vars(dataset)["names"]
 
 

@@ -11,8 +11,7 @@ import pandas as pd
 
 from rjax.core.errors import InputError
 from rjax.io import cells
-from rjax.io import columns as roles
-from rjax.io.columns import Column
+from rjax.io.columns import Column, assign
 from rjax.io.dataset import LABEL_TITLE, Cells, Dataset, words
 from rjax.io.formats import decoding
 from rjax.io.layout import Layout, find_layout, split
@@ -41,61 +40,39 @@ def read_table(
         text = open_text(path, sheet, encoding, newline=None)
     with text.stream as stream:
         layout = find_layout(text, header, decimal, gaps)
-        fields = _parse(text, layout, gaps, labels)
+        frame = _parse(text, layout, gaps, labels)
+        fields = [column.to_numpy() for _, column in frame.items()]
         keep, below = _sample_rows(fields, stream, layout, gaps)
     aside = {f"sheet {name!r}": "another sheet" for name in text.other_sheets}
     aside |= layout.set_aside | below
     rows = np.arange(layout.start, layout.start + len(keep))
     if not keep.all():
-        rows = rows[keep]
-        for c, field in enumerate(fields):
-            fields[c] = field[keep]
+        rows, fields, frame = rows[keep], [field[keep] for field in fields], None
+    if not len(rows):
+        raise InputError("it holds no rows of numbers")
     typed = (cell for field in fields if field.dtype == object for cell in field)
     decimal = layout.decimal or cells.decimal_mark(typed, layout.delimiter) or "."
     titles: Sequence[str | None] = layout.titles or [None for _ in fields]
     used = [c for c, field in enumerate(fields) if titles[c] or _filled(field).any()]
     table = [_column(i, titles[c], fields[c], rows, decimal, gaps) for i, c in enumerate(used)]
-    chosen, dropped = ([roles.find(key, table) for key in keys] for keys in (columns, drop))
-    claimed = {*chosen, *dropped}
-    free = [column for column in table if column not in claimed]
-    if labels is None:
-        label = roles.guess_labels(
-            [c for c in free if not chosen or c.values is None or c.is_titled(LABEL_TITLE)]
-        )
+    features, label, name, unused = assign(table, labels, columns, drop)
+    places = [used[column.index] for column in features]
+    if frame is not None and all(fields[c].dtype == float for c in places):
+        data = frame.iloc[:, places].to_numpy()  # no copy, where pandas holds them side by side
+        data.flags.writeable = True
     else:
-        label = None if labels is False else roles.find(labels, table)
-    name = roles.guess_names([column for column in free if column is not label])
-    reasons = {c: "not chosen" if chosen else c.why_not_a_feature for c in free}
-    reasons |= dict.fromkeys(dropped, "dropped")
-    features = [c for c in chosen or table if c is not label and not reasons.get(c)]
-    aside |= {
-        f"column {c.key!r}": why for c, why in reasons.items() if why and c not in (label, name)
-    }
-    if not features or not len(rows):
-        raise InputError("it holds no column of numbers to use as a feature")
-    for problem in filter(None, (column.problem for column in features)):
-        raise problem
-    if not chosen:
-        roles.refuse_numbering(features)
-    source = Cells(
-        rows,
-        [used[c.index] for c in features],
-        layout.delimiter,
-        decimal,
-        text.encoding,
-        text.sheet,
-    )
+        data = np.array([column.values for column in features], float).T
     return Dataset(
-        np.array([column.values for column in features], float).T,
+        data,
         None if label is None else _classes(label, rows),
         None if name is None else _names(name),
         layout.titles and [column.title or str(column.index) for column in features],
-        aside,
-        source,
+        aside | unused,
+        Cells(rows, places, layout.delimiter, decimal, text.encoding, text.sheet),
     )
 
 
-def _parse(text: Text, layout: Layout, gaps: set[str], labels: object) -> list[np.ndarray]:
+def _parse(text: Text, layout: Layout, gaps: set[str], labels: object) -> pd.DataFrame:
     """Each column from the first sample on, as numbers or else as text."""
     width = layout.head.shape[1]
     decimal = layout.decimal or ("," if layout.delimiter == ";" else ".")
@@ -112,7 +89,7 @@ def _parse(text: Text, layout: Layout, gaps: set[str], labels: object) -> list[n
     in_text = set(layout.head[:, list(as_text)].flat)
     classes = in_text - set(np.delete(layout.head, list(as_text), axis=1).flat) - {""}
 
-    def parse(as_text: set[int]) -> list[np.ndarray]:
+    def parse(as_text: set[int]) -> pd.DataFrame:
         text.stream.seek(0)
         # pandas warns of columns that turn to text late. They are parsed again below.
         with decoding(), warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -129,11 +106,13 @@ def _parse(text: Text, layout: Layout, gaps: set[str], labels: object) -> list[n
                 keep_default_na=False,
                 dtype=dict.fromkeys(as_text, object) or None,
             )
-        return [s.to_numpy(na_value="") if c in as_text else s.to_numpy() for c, s in frame.items()]
+        for c in as_text:
+            frame[c] = pd.Series(frame[c].to_numpy(na_value=""), dtype=object, copy=False)
+        return frame
 
-    fields = parse(as_text)
-    late = {c for c, field in enumerate(fields) if field.dtype.kind not in "if"} - as_text
-    return parse(as_text | late) if late else fields
+    frame = parse(as_text)
+    late = {c for c, dtype in enumerate(frame.dtypes) if dtype.kind not in "if"} - as_text
+    return parse(as_text | late) if late else frame
 
 
 def _filled(field: np.ndarray) -> np.ndarray:
@@ -196,17 +175,25 @@ def _column(
     """A column holds numbers if half its distinct cells do. Any other cell is then a problem."""
     if field.dtype != object:
         return Column(index, title, field, field)
-    codes, distinct = pd.factorize(field)
-    tidy = str.strip if "".join(distinct).isascii() else cells.tidy  # the same, but faster
-    column = Column(index, title, np.array([*map(tidy, distinct)], object)[codes], None)
-    typical = {*map(cells.plain, distinct[: cells.TYPICAL_CELLS])} - gaps
-    numeric = [c for c in typical if cells.QUANTITY.fullmatch(c) and not cells.DATE.fullmatch(c)]
-    is_text = 2 * len(numeric) < len(typical)
-    plain = [*map(cells.plain, distinct[: cells.TYPICAL_CELLS] if is_text else distinct)]
+    # The first cells stand for a column in which they all differ. Names then need no more work.
+    typical = pd.unique(field[: cells.TYPICAL_CELLS])
+    if len(typical) < cells.TYPICAL_CELLS:
+        codes, distinct = pd.factorize(field)
+        typical, field = (
+            distinct[: cells.TYPICAL_CELLS],
+            np.array([*map(cells.tidy, distinct)], object)[codes],
+        )
+    kinds = [
+        bool(cells.QUANTITY.fullmatch(c) and not cells.DATE.fullmatch(c))
+        for c in {*map(cells.plain, typical)} - gaps
+    ]
+    is_text = 2 * sum(kinds) < len(kinds)
+    codes, distinct = pd.factorize(field[: cells.TYPICAL_CELLS] if is_text else field)
+    plain = [*map(cells.plain, distinct)]
     filled = [i for i, cell in enumerate(plain) if cell not in gaps]
     values = np.full(len(distinct), np.nan)
     values[filled] = cells.numbers([plain[i] for i in filled], decimal)
-    column.values = None if is_text else values[codes]
+    column = Column(index, title, field, None if is_text else values[codes])
     if odd := [i for i in filled if np.isnan(values[i])]:
         cell, line = plain[odd[0]], rows[np.argmax(codes == odd[0])] + 1
         remedy: dict[str, object] = {"missing": [plain[i] for i in odd]} if len(odd) < 4 else {}
@@ -223,13 +210,10 @@ def _classes(column: Column, rows: np.ndarray) -> np.ndarray:
         raise InputError(f"line {line} has no label in column {column.key!r}", drop=[column.key])
     codes, classes = pd.factorize(column.cells)
     padded = any(re.match(r"0\d", str(name)) for name in classes)
-    if (
-        column.is_whole
-        and not column.problem
-        and _filled(np.asarray(column.values)).all()
-        and not (padded and len(pd.unique(column.values)) < len(classes))
-    ):
-        return np.asarray(column.values, int)
+    numbers = column.values if column.is_whole else None
+    if numbers is not None and _filled(numbers).all():
+        merged = padded and len(pd.unique(numbers)) < len(classes)
+        return classes.astype(str)[codes] if merged else numbers.astype(int)
     return classes.astype(str)[codes]
 
 

@@ -19,7 +19,7 @@ from rjax.io.formats import SPREADSHEETS, inner_suffix, zipped_table
 MOST_BYTES = 2**32
 _SAMPLE_BYTES = 2**20  # to judge the encoding by all of a large file would take as long as parsing
 # A table has too few letters to tell one national code page from another.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 class Text(NamedTuple):
@@ -49,6 +49,7 @@ def open_text(
     )
     if found is None:
         raise InputError("it is not text")
+    found = found.replace("ascii", "utf-8")  # of which ASCII is a part
     stream = io.TextIOWrapper(_open_bytes(path), found, newline=newline)
     if inner_suffix(path) != ".arff":
         # pandas miscounts the lines that it skips if a carriage return alone ends them.

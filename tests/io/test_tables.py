@@ -39,6 +39,7 @@ def beside(**columns):
 def assert_sizes(dataset):
     np.testing.assert_array_equal(dataset.data, SIZES)
     assert dataset.columns == TITLES
+    assert dataset.data.flags.writeable
 
 
 @pytest.mark.parametrize(
@@ -331,7 +332,7 @@ def test_a_table_past_the_limit_is_refused(load, monkeypatch):
 
 def test_an_encoding_that_shows_too_late_is_asked_for(load, monkeypatch):
     monkeypatch.setattr("rjax.io.text._SAMPLE_BYTES", 50)
-    assert load(CSV + "1,2,3,é").labels[-1] == "é"
+    assert load("1,b\n" * 15 + "1,é\n" * 2).labels[-1] == "é"
     with pytest.raises(InputError, match="encoding='cp1252'"):
         load((CSV + "1,2,3,é").encode("cp1252"))
 
