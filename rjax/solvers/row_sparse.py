@@ -1,17 +1,22 @@
-"""The step that SPL-OMSPCA and JSPCA share: a ridge regression that shrinks whole rows of Q."""
+"""What SPL-OMSPCA and JSPCA share: a ridge regression that shrinks whole rows of Q."""
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Float
 
 from rjax.core.linalg import combine, gram, pairwise
-from rjax.core.numerics import epsilon
+from rjax.solvers.regression import solve_ridge
+
+_LEAST_LENGTH = 1e-8  # of a row of Q, whose columns are about 1 long. From zero it could not return
+
+Polar = Callable[[Array], Array]  # a fit's knows the padding, and a derivative's can be derived
 
 
 def row_lengths(q: Float[Array, "m k"]) -> Float[Array, " m"]:
     """‖qʲ‖, smoothed so that a row never reaches exactly zero."""
-    return jnp.sqrt(jnp.sum(q * q, 1) + 1e-16)
+    return jnp.sqrt(jnp.sum(q * q, 1) + _LEAST_LENGTH**2)
 
 
 def shrink_rows(
@@ -26,20 +31,20 @@ def shrink_rows(
     Returns Q and the samples' features GᵀQ. The system is solved on the smaller of its two sides,
     and never divides by a vanishing row. `scatter` is GGᵀ, for a caller that has it already.
     """
-    stretch = jnp.sqrt(2 * lengths)[:, None]
+    stretch = jnp.sqrt(2 * lengths)[:, None]  # 1/√H
     if len(samples) < samples.shape[1]:
         products = pairwise(samples * stretch.T)
-        mixes = _ridge(products, penalty, samples @ target)
+        mixes = solve_ridge(products, penalty, samples @ target)
         return stretch**2 * combine(samples, mixes), products @ mixes
     scatter = gram(samples) if scatter is None else scatter
-    q = stretch * _ridge(stretch * scatter * stretch.T, penalty, stretch * (scatter @ target))
+    q = stretch * solve_ridge(stretch * scatter * stretch.T, penalty, stretch * (scatter @ target))
     return q, samples @ q
 
 
-def _ridge(matrix: Array, penalty: Array, right: Array) -> Array:
-    # The floor keeps the matrix positive definite through its own rounding.
-    diagonal = jnp.diag(matrix)
-    floor = (
-        8 * epsilon(matrix) * len(matrix) ** 0.5 * diagonal + jnp.finfo(matrix.dtype).tiny ** 0.5
-    )
-    return cho_solve(cho_factor(matrix + jnp.diag(jnp.maximum(penalty, floor)), lower=True), right)
+def rotation_back(moved: Float[Array, "m k"], solution: Float[Array, "m k"]) -> Float[Array, "k k"]:
+    """The rotation, to first order, that undoes how orthonormal columns turned within their span.
+
+    Rotating P and Q alike changes neither objective. A derivative needs an isolated solution.
+    """
+    overlap = solution.T @ moved
+    return jnp.eye(len(overlap), dtype=overlap.dtype) - (overlap - overlap.T) / 2
