@@ -32,6 +32,10 @@ def enable_cache(folder: PathLike | None = None, *, max_bytes: int = 2**30) -> P
     chosen = folder or jax.config.values["jax_compilation_cache_dir"]
     path = Path(chosen).expanduser() if chosen else user_cache_path("rjax") / "programs"
     path.mkdir(parents=True, exist_ok=True)
+    # JAX cannot add to a bounded cache while an entry lacks its record of last use. A process
+    # without a bound leaves such entries, and so does one that is killed.
+    for entry in path.glob("*-cache"):
+        entry.with_name(entry.name.removesuffix("cache") + "atime").touch()
     jax.config.update("jax_compilation_cache_dir", str(path))
     jax.config.update("jax_compilation_cache_max_size", max_bytes)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -16,6 +16,7 @@ install_import_hook([f"rjax.{name}" for name in SHAPED], "tests.shapes.checked")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # Subprocesses and notebooks find the same cache through the environment.
 CACHE = Path(__file__).parents[1] / ".jax_cache"
+os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
 rjax.enable_cache(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE)))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 os.environ.setdefault("MPLBACKEND", "agg")

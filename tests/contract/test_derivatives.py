@@ -22,7 +22,8 @@ def measure_for(name):
     """A number that depends on all of the fit, and the point at which to differentiate it."""
     method = rjax.METHODS[name]
     defaults = option_defaults(method)
-    exact = {"tolerance": 1e-15, "max_iterations": 5000}
+    # SPL-OMSPCA's objective is level to rounding while its basis is still on the move.
+    exact = {"tolerance": 0.0 if name == "spl_omspca" else 1e-15, "max_iterations": 5000}
     exact = {key: value for key, value in exact.items() if key in defaults}
     options = {key: value for key, value in defaults.items() if isinstance(value, float)}
     options = {key: value for key, value in options.items() if key not in exact}
