@@ -11,8 +11,6 @@ from nbclient import NotebookClient
 from PIL import Image
 from traitlets.config import Config
 
-COLOURS = 128  # enough for charts
-
 
 def executed(path: Path) -> nbformat.NotebookNode:
     """The notebook with fresh outputs. The files that it writes are thrown away."""
@@ -46,7 +44,7 @@ def store(path: Path) -> None:
 def _compressed(png: str) -> dict[str, str]:
     """The picture by its MIME type: a chart as a palette PNG, and photographs as JPEG."""
     picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
-    palette = picture.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    palette = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     files = {"image/png": io.BytesIO(), "image/jpeg": io.BytesIO()}
     palette.save(files["image/png"], "png", optimize=True)
     picture.save(files["image/jpeg"], "jpeg", quality=80, optimize=True)

@@ -107,7 +107,7 @@ def paper_table(
         tests = paired_tests(table, against, metric, family=family, test_ratio=test_ratio)
         summary["mark"] = _marks(summary, tests, ["method", *design.conditions], level)
         caption += (
-            f" ↑ and ↓ mark results significantly higher and lower than {against}'s "
+            f" ↑ and ↓ mark results significantly higher and lower than those of {against} "
             f"(corrected paired t-test with Holm's correction, p < {level:g})."
         )
 

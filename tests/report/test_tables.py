@@ -1,7 +1,9 @@
 import shutil
 import string
 import subprocess
+from pathlib import Path
 
+import nbformat
 import pandas as pd
 import pytest
 
@@ -89,7 +91,16 @@ def test_mathematics_on_request():
     assert r"$\Vert{}e\Vert{}_{2,p}$ at 5%\_" in report.to_markdown(cells, math=True)
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def compile_latex(parts, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    source = "\n".join([r"\documentclass{article}\begin{document}", *parts, r"\end{document}"])
+    (tmp_path / "tables.tex").write_text(source, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "tables.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
+
+
 def test_the_latex_compiles(tmp_path):
     names = [AWKWARD, string.punctuation, "[a]", "*b", "(2D)²PCA ℓ₁ α=−1 5×3 é", "a\nb--c"]
     awkward = pd.concat(runs(name, -0.2 * i, stream=i) for i, name in enumerate(names))
@@ -101,8 +112,13 @@ def test_the_latex_compiles(tmp_path):
     parts = [report.to_latex(paper, caption=paper.caption) for paper in papers]
     parts.append(report.to_latex(report.paired_tests(awkward, AWKWARD)))
     parts.append(report.to_latex(report.wide(runs(r"$\ell_{2,p}$ 5%")), math=True))
-    source = "\n".join([r"\documentclass{article}\begin{document}", *parts, r"\end{document}"])
-    (tmp_path / "tables.tex").write_text(source, "utf-8")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "tables.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
-    assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
+    compile_latex(parts, tmp_path)
+
+
+def test_the_paper_notebook_is_short_and_its_table_compiles(tmp_path):
+    notebook = nbformat.read(Path(__file__).parents[2] / "notebooks" / "6_paper.ipynb", 4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert sum(len(cell.source.splitlines()) for cell in cells) < 40
+    (latex,) = [output.text for cell in cells for output in cell.outputs if "text" in output]
+    assert r"\textbf" in latex
+    compile_latex([latex], tmp_path)
