@@ -61,8 +61,11 @@ def read_arrays(
     if image_shape is None and matlab and data.ndim == 2 and _is_square(data.shape[1]):
         image_shape = (math.isqrt(data.shape[1]),) * 2
     data = unflatten(data, image_shape, source.order) if image_shape else data
-    aside = {f"array {name!r}": "neither samples nor labels" for name in arrays if name != label}
-    return Dataset(data, classes, set_aside=aside, source=source)
+    arrays.pop(label or "", None)
+    texts = [n for n, a in arrays.items() if a.dtype.kind == "U" and a.shape == data.shape[:1]]
+    names = arrays.pop(texts[0]) if len(texts) == 1 else None
+    aside = {f"array {name!r}": "neither samples nor labels" for name in arrays}
+    return Dataset(data, classes, names, set_aside=aside, source=source)
 
 
 def unflatten(data: np.ndarray, shape: tuple[int, int], order: Literal["C", "F"]) -> np.ndarray:
@@ -119,7 +122,11 @@ def _mat(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 
     # pymatreader calls SciPy in a way that its newer versions warn of.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return flatten("", pymatreader.read_mat(path))
+        variables = pymatreader.read_mat(path)
+    for name, shape, kind in pymatreader.whosmat(path):
+        if kind == "struct" and max(shape) < math.prod(shape):  # it would lose all but one row
+            raise InputError(f"{name} is a grid of structs; in MATLAB, save {name}(:) instead")
+    return flatten("", variables)
 
 
 def _stacked(cells: list) -> np.ndarray:

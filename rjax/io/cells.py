@@ -21,13 +21,12 @@ _NUMBER = {
     )
     for decimal, group in (".,", ",.")
 }
-# A number that may carry a bound or a unit, such as <0.01 or 5 kg.
-QUANTITY = re.compile(
+_QUANTITY = re.compile(
     rf"[-+<>=≤≥~≈({_SYMBOLS} ]*[.,]?\d+([.,'’ ]\d+)*([eE][-+]?\d+)?\.?( ?[^\d.,;|\t-]{{1,7}}[23]?)?"
 )
 DATE = re.compile(
     r"\d{1,4}([-./])\d\d?\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}[-/](\d\d|[QW]\d+)"
-    r"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?"
+    r"|(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?)?"
     r"|(\d\d?[-. ]*)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d[-\d:, ]*",
     re.IGNORECASE,
 )
@@ -62,7 +61,12 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER["."].fullmatch(cell := bare(cell)) or _NUMBER[","].fullmatch(cell))
 
 
-def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
+def is_quantity(cell: str) -> bool:
+    """Whether a plain cell is a number, or one with a bound or a unit, such as <0.01 or 5 kg."""
+    return is_number(cell) or bool(_QUANTITY.fullmatch(cell))
+
+
+def decimal_mark(cells: Iterable[str], points_may_group: bool) -> str | None:
     """The mark that these plain cells show to be the decimal one, or None if they show none."""
     votes: Counter[str] = Counter()
     doubtful = None
@@ -70,13 +74,13 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
         marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
         if len(marks) == 1:
             votes.update(marks)
-        elif marks and ("," in cell or delimiter == ";"):
+        elif marks and ("," in cell or points_may_group):
             doubtful = cell
     if doubtful and not votes:
         raise InputError(
             f"the mark in {doubtful!r} may be decimal or may group thousands; say which mark, "
             "'.' or ',', is the decimal one",
-            decimal=",",
+            decimal="." if "," in doubtful and not points_may_group else ",",
         )
     return max(votes, key=votes.__getitem__, default=None)
 

@@ -53,7 +53,10 @@ class Column:
 
     @cached_property
     def is_whole(self) -> bool:
-        return self.values is not None and not (np.modf(self.values)[0] ** 2 > 0).any()
+        if self.values is None:
+            return False
+        parts = self.values[:TYPICAL_CELLS], self.values  # the first cells mostly settle it
+        return not any(((np.floor(part) < part) | np.isinf(part)).any() for part in parts)
 
     @cached_property
     def is_identifier(self) -> bool:
@@ -181,11 +184,15 @@ def _guess_names(columns: list[Column]) -> Column | None:
 
 
 def _refuse_numbering(features: list[Column]) -> None:
-    """A first column that counts the rows, or is called a number, may be an identifier."""
+    """A first column that counts the rows, or looks like serial numbers, may be an identifier."""
     first, keys = features[0], [column.key for column in features]
     if first.index or len(features) == 1 or len(first.cells) < _SHORTEST_COUNT:
         return
-    numbered = first.is_titled(re.compile(rf"(.* )?({_NUMBERING})")) and not first.repeats
-    if first.is_whole and (numbered or (np.diff(np.asarray(first.values)) == 1).all()):
+    values = np.asarray(first.values)
+    named = first.is_titled(re.compile(rf"(.* )?({_NUMBERING})"))
+    serial = values[0] >= 100_000 and values.min() > values.max() / 10  # all of six digits or more
+    if first.is_whole and (
+        ((named or serial) and not first.repeats) or (np.diff(values) == 1).all()
+    ):
         cause = f"column {first.key!r} may only number the rows; drop it, or list it as a feature"
         raise InputError(cause, drop=keys[:1], **({"columns": keys} if len(keys) < 20 else {}))

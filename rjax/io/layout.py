@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rjax.core.errors import InputError
-from rjax.io.cells import QUANTITY, bare, decimal_mark, is_number, number, plain, tidy
+from rjax.io.cells import bare, decimal_mark, is_number, is_quantity, number, plain, tidy
 from rjax.io.columns import IDENTIFIER_TITLE
 from rjax.io.dataset import LABEL_TITLE, words
 from rjax.io.formats import decoding
@@ -59,7 +59,7 @@ def find_layout(text: Text, header: bool | None, decimal: str | None, gaps: set[
     for i, row in grid.items():
         filled = [row[c] for c in numeric if row[c] not in gaps]
         count = 0 if i in comments else sum(map(is_number, filled))
-        units = (wordy and {*row, ""} == {"-", ""}) or (
+        units = (wordy and re.fullmatch("[-:]+", "".join(row))) or (
             filled and not re.search(r"\d[.,]\d", " ".join(filled))
         )
         if not count and (units or (filled and (i in comments or not wordy))):
@@ -79,7 +79,11 @@ def find_layout(text: Text, header: bool | None, decimal: str | None, gaps: set[
 
     title = max((i for i in wordy if sum(map(bool, rows[i])) > used / 2), key=merit, default=None)
     body = [row for i, row in grid.items() if i >= numbered[0] and i not in comments]
-    decimal = decimal or decimal_mark((r[c] for r in body[1:] or body for c in numeric), delimiter)
+    # Where 1.200 means 1,200, cells are parted by semicolons, or by tabs with 950 among them.
+    mixed = any(len({"." in cell for cell in columns[c] if is_number(cell)}) > 1 for c in numeric)
+    points_may_group = delimiter == ";" or (delimiter == "\t" and mixed)
+    typed = (row[c] for row in body[1:] or body for c in numeric)
+    decimal = decimal or decimal_mark(typed, points_may_group)
     if header is False or (delimiter == " " and title is not None and len(rows[title]) > width):
         title = None  # words that spaces alone set apart may outnumber the columns
     elif title is None and (header or _is_header(body, numeric, decimal, gaps, numbered[0] + 1)):
@@ -112,7 +116,7 @@ def _delimiter(lines: list[str], decimal: str | None) -> str:
             if re.search(r"\d", "".join(row))
         ]
         cut = [row for row in rows[-_TYPICAL_ROWS:] if len(row) > 1]
-        numbers = any(QUANTITY.fullmatch(plain(cell)) for row in cut for cell in row)
+        numbers = any(is_quantity(plain(cell)) for row in cut for cell in row)
         scores[mark] = len(cut) / len(rows[-_TYPICAL_ROWS:]) if numbers else 0
     typical = [line for line in lines if re.search(r"\d", line)][-_TYPICAL_ROWS:]
     uncut = sum(is_number(plain(line)) for line in typical) / max(len(typical), 1)
@@ -143,6 +147,7 @@ def _is_header(
     values = np.array(
         [[number(bare(r[c]), decimal or ".") for c in numeric] for r in (first, *rest)]
     )
+    values[np.isinf(values)] = np.nan
     odd = _unlike_the_rest(values)
     counts = (values[0] == np.arange(len(numeric))).all()  # pandas' titles for unnamed columns
     by_chance = len(numeric) <= (8 if (values[1:] % 1 == 0).all(axis=1).any() else 2)
@@ -164,7 +169,7 @@ def _unlike_the_rest(values: np.ndarray) -> bool:
     first, rest = values[0], values[1:][np.isfinite(values[1:]).any(axis=1)]
     if not len(rest) or not np.isfinite(first).all() or len(set(first)) < max(len(first), 2):
         return False
-    rows = np.vstack([first, np.where(np.isfinite(rest), rest, np.nan)])
+    rows = np.vstack([first, rest])
     whole = ~(rows % 1 > 0).any(axis=1)
     # Fewer cells than these fall into step or into order by chance.
     even = np.isclose(np.diff(rows), np.diff(rows)[:, :1]).all(axis=1) & (len(first) >= 3)

@@ -17,6 +17,7 @@ File = Path | zipfile.Path
 _EVERY = range(sys.maxsize)
 LUMA = np.array([299, 587, 114])
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TIFF_MODES = {("SEPARATED", 4, 8): "CMYK", ("YCBCR", 3, 8): "YCbCr"}  # Pillow converts these
 # Pillow tells these apart by their content, and decodes all but PNG, of which it would keep 8 bits.
 _FORMATS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "QOI", "PCX", "SGI"]
 _FORMATS += ["SUN", "DDS", "ICO", "PSD", "TGA"]
@@ -179,14 +180,12 @@ def _tiff(stream: IO[bytes], wanted: Container[int]) -> Iterator[tuple[int, Pict
                     (np.asarray(page.colormap).T[pixels[..., 0]] >> 8).astype(np.uint8),
                     1,
                 )
-            elif model == "SEPARATED" and pixels.shape[2] == 4 and bits == 8:
-                pixels = _grey_or_rgb(
-                    Image.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
-                )
             elif model == "RGB" or (
                 model == "YCBCR" and page.compression == tifffile.COMPRESSION.JPEG
             ):
                 pixels = pixels[..., : 3 + any(page.extrasamples[:1])]
+            elif mode := _TIFF_MODES.get((model, pixels.shape[2], bits)):
+                pixels = _grey_or_rgb(Image.frombytes(mode, pixels.shape[1::-1], pixels.tobytes()))
             elif not model.startswith("MINIS") or pixels.shape[2] > 1 + any(page.extrasamples[:1]):
                 raise InputError(f"it has {pixels.shape[2]} {model} channels, not grey or RGB")
             orientation = int(page.tags.valueof("Orientation", 1))

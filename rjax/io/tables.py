@@ -51,7 +51,7 @@ def read_table(
     if not len(rows):
         raise InputError("it holds no rows of numbers")
     typed = (cell for field in fields if field.dtype == object for cell in field)
-    decimal = layout.decimal or cells.decimal_mark(typed, layout.delimiter) or "."
+    decimal = layout.decimal or cells.decimal_mark(typed, layout.delimiter == ";") or "."
     titles: Sequence[str | None] = layout.titles or [None for _ in fields]
     used = [c for c, field in enumerate(fields) if titles[c] or _filled(field).any()]
     table = [_column(i, titles[c], fields[c], rows, decimal, gaps) for i, c in enumerate(used)]
@@ -126,14 +126,8 @@ def _sample_rows(
     counts = np.zeros(len(fields[0]), np.int32)
     for field in fields:
         counts += _filled(field)
-    keep = counts > 0
-    others: dict[int, str] = {}
-    if fields[0].dtype == object:
-        comments = np.isin(fields[0].astype("U2"), ("#", "# "))
-        others, keep = (
-            dict.fromkeys(np.flatnonzero(comments).tolist(), "a comment"),
-            keep & ~comments,
-        )
+    keep, others = counts > 0, _interruptions(fields, layout.titles)
+    keep[list(others)] = False
     for row in filter(keep.__getitem__, range(len(keep) - 1, 0, -1)):
         if not (why := _footer(fields, row, keep, counts[row] == 1 < counts.max())):
             break
@@ -153,12 +147,36 @@ def _sample_rows(
     return keep, {f"line {layout.start + row + 1}": others[row] for row in sorted(others)}
 
 
+def _interruptions(fields: list[np.ndarray], titles: list[str] | None) -> dict[int, str]:
+    """Comments, totals and repeats of the header, which all show in a row's first cell."""
+    if fields[0].dtype != object:
+        return {}
+    first = pd.Index(fields[0], object)
+    found = dict.fromkeys(np.flatnonzero(np.isin(fields[0].astype("U2"), ("#", "# "))), "a comment")
+    totals = np.flatnonzero(
+        first.isin(["Total", "TOTAL", "Subtotal", "SUBTOTAL", *(titles or [])[:1]])
+    )
+    for row in totals:
+        if [str(field[row]).strip() for field in fields] == titles:
+            found[row] = "the header again"
+        elif first[row].lower() == "subtotal" or (
+            first[row].lower() == "total" and len(totals) == 1
+        ):
+            found[row] = "a summary"
+    return {int(row): why for row, why in found.items()}
+
+
 def _footer(fields: list[np.ndarray], row: int, keep: np.ndarray, alone: bool) -> str | None:
     """Why the last row is no sample, if it is none."""
-    text = [f[row] for f in fields if f.dtype == object and f[row] and (f == f[row]).sum() == 1]
-    text = [cell for cell in text if not cells.is_number(cells.plain(cell))]
-    if text and alone:
-        return "a note"
+    text = [
+        f
+        for f in fields
+        if f.dtype == object and f[row] and not cells.is_number(cells.plain(f[row]))
+    ]
+    for field in text:
+        named = alone or _SUMMARY.fullmatch(words(field[row]))
+        if named and np.count_nonzero(field == field[row]) == 1:  # a class "average" recurs
+            return "a note" if alone else "a summary"
     numeric = [field for field in fields if field.dtype != object and not np.isnan(field[row])]
     sums = (
         np.isclose(f.sum(where=keep & _filled(f)), 2 * f[row], rtol=1e-3, atol=0) for f in numeric
@@ -166,7 +184,7 @@ def _footer(fields: list[np.ndarray], row: int, keep: np.ndarray, alone: bool) -
     adds_up = (
         np.count_nonzero(keep) > 4 and sum(field[row] != 0 for field in numeric) > 1 and all(sums)
     )
-    return "a summary" if adds_up or (text and _SUMMARY.fullmatch(words(text[0]))) else None
+    return "a summary" if adds_up else None
 
 
 def _column(
@@ -184,7 +202,7 @@ def _column(
             np.array([*map(cells.tidy, distinct)], object)[codes],
         )
     kinds = [
-        bool(cells.QUANTITY.fullmatch(c) and not cells.DATE.fullmatch(c))
+        cells.is_number(c) or (cells.is_quantity(c) and not cells.DATE.fullmatch(c))
         for c in {*map(cells.plain, typical)} - gaps
     ]
     is_text = 2 * sum(kinds) < len(kinds)

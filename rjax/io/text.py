@@ -1,6 +1,7 @@
 """Any file of a table as delimited text: plain, compressed, a spreadsheet or ARFF."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -49,7 +50,7 @@ def open_text(
     )
     if found is None:
         raise InputError("it is not text")
-    found = found.replace("ascii", "utf-8")  # of which ASCII is a part
+    found = codecs.lookup(found).name.replace("ascii", "utf-8")  # of which ASCII is a part
     stream = io.TextIOWrapper(_open_bytes(path), found, newline=newline)
     if inner_suffix(path) != ".arff":
         # pandas miscounts the lines that it skips if a carriage return alone ends them.

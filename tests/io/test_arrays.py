@@ -98,6 +98,20 @@ def test_masks_are_set_aside(tmp_path):
     assert len(loaded.set_aside) == 2
 
 
+def test_distinct_words_are_names(tmp_path):
+    np.savez(tmp_path / "x.npz", X=CUBE, y=CLASSES, files=list("abcdef"))
+    assert load_data(tmp_path / "x.npz").names == list("abcdef")
+
+
+def test_a_row_of_structs_loads_and_a_grid_of_them_is_refused(tmp_path):
+    structs = np.array([*zip(CUBE, CLASSES, strict=True)], [("image", object), ("label", object)])
+    scipy.io.savemat(tmp_path / "x.mat", {"faces": structs})
+    np.testing.assert_array_equal(load_data(tmp_path / "x.mat").data, CUBE)
+    scipy.io.savemat(tmp_path / "x.mat", {"faces": structs.reshape(2, 3)})
+    with pytest.raises(InputError, match="grid of structs"):
+        load_data(tmp_path / "x.mat")
+
+
 class Unpicklable:
     def __reduce__(self):
         return pytest.fail, ("an object was unpickled",)

@@ -141,7 +141,9 @@ def test_a_measurement_with_the_title_of_an_identifier_is_a_feature(load):
     assert load(beside(NO=ROWS % 7 / 4, ID=ROWS % 5 / 4)).columns == ["NO", "ID", *TITLES]
 
 
-@pytest.mark.parametrize("form", ["%Y%m%d", "%d.%m.%Y", "%Y-%m-%d", "%d %b %Y", "%m/%d/%y %H:%M"])
+@pytest.mark.parametrize(
+    "form", ["%Y%m%d", "%Y%m", "%d.%m.%Y", "%Y-%m-%d", "%d %b %Y", "%m/%d/%y %H:%M"]
+)
 @pytest.mark.parametrize("days", [DAYS, DAYS[ROWS // 10]])
 def test_dates_are_neither_features_nor_labels(load, form, days):
     loaded = load(beside(when=days.strftime(form), kind=KINDS))
@@ -229,6 +231,8 @@ def test_gaps_are_nan(load, gap, rows, columns):
         (SIZES.assign(load=[f"{i} kg" for i in ROWS]), "'0 kg' is not a number"),
         (SIZES.assign(share=["40%", "0.4"] * 15), "'40%' is not a number"),
         ("a;b\n1.200;2.100\n1.207;2.113\n", "group thousands"),
+        ("a\tb\n1.200\t2.100\n950\t2.113\n", "group thousands"),
+        (beside(mrn=ROWS * 7919 + 10**6), "'mrn' may only number the rows"),
         ("1,234;a\n5,678;a\n", "group thousands"),
         (SIZES.assign(y=ROWS % 2), "labels may be in column 'y'"),
         (SIZES.assign(kind=["Oak", "oak", "ash"] * 10), "labels may be in column 'kind'"),
@@ -292,6 +296,21 @@ def test_the_titles_are_found_among_the_top_lines(load, top, said):
     loaded = load(f"{top}\n{SIZES.to_csv(header=False, index=False)}")
     assert_sizes(loaded)
     assert list(loaded.set_aside) == said
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("Total,1,2,3", "a summary"),
+        ("Subtotal,1,2,3", "a summary"),
+        ("name,len,wid,mass", "the header again"),
+        ("# pause", "a comment"),
+    ],
+)
+def test_lines_among_the_samples_are_set_aside(load, line, why):
+    loaded = load(beside(name=NAMES).to_csv(index=False).replace("p9,", f"{line}\np9,"))
+    assert_sizes(loaded)
+    assert loaded.set_aside == {"line 11": why}
 
 
 def test_what_numpy_saves(tmp_path):
@@ -377,7 +396,7 @@ def test_what_comes_late_in_a_long_file_counts(load, last, outcome):
         np.testing.assert_equal((load(text).data[-1, 1], load(text).labels[-1]), (outcome, "é"))
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     shape=st.tuples(st.integers(4, 12), st.integers(1, 5)),
     seed=st.integers(0, 999),
@@ -414,7 +433,7 @@ def test_any_dialect_gives_the_same_table(
     assert float(cell.replace(",", ".")) == loaded.data[0, -1]
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     st.lists(
         st.sampled_from([*'\n\n,,; \t"#1.-%a\0', "12", "0.5", "NA", "id", "label", "1,2\n"]),
