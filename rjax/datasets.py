@@ -79,7 +79,21 @@ SOURCES = {
 def fetch(name: str, *, cache: PathLike | None = None, mirror: str | None = None) -> Dataset:
     """Download one of `SOURCES` once, verify its checksums, and load it.
 
-    `cache` is the folder to keep it in, and `mirror` another address that holds the same files.
+    Args:
+        name: "orl", "coil20", "mnist", "iris", "wine", "sonar" or "ionosphere". `SOURCES[name]`
+            gives its credit and terms.
+        cache: The folder to keep it in. By default, rjax's folder among the user's caches.
+        mirror: Another address that holds the same files.
+
+    Returns:
+        A `Dataset` with labels.
+
+    Example:
+        >>> import rjax
+        >>> rjax.datasets.SOURCES["iris"].credit
+        'UCI Machine Learning Repository; CC BY 4.0'
+        >>> rjax.datasets.fetch("iris")  # doctest: +SKIP
+        Dataset(shape (150, 4), 3 classes)
     """
     import pooch
 
@@ -97,7 +111,21 @@ def views(classes: int = 12, each: int = 12, size: int = 48, seed: int = 0) -> D
     """Shifted and relit grey views of places in scikit-learn's two sample photographs.
 
     The photographs are china.jpg by danielbuechele and flower.jpg by vultilion, both on Flickr
-    under CC BY 2.0. Each class is one place; there are up to 12.
+    under CC BY 2.0. They need no download.
+
+    Args:
+        classes: How many places, up to 12.
+        each: How many views of each.
+        size: The side of a view in pixels.
+        seed: The seed of the shifts and the lighting.
+
+    Returns:
+        A `Dataset` of shape (classes * each, size, size), with whole grey levels from 0 to 255.
+
+    Example:
+        >>> import rjax
+        >>> rjax.datasets.views(4, 5, 16).names[:2]
+        ['place1/1', 'place1/2']
     """
     from sklearn.datasets import load_sample_image
 

@@ -176,4 +176,5 @@ def _unlike_the_rest(values: np.ndarray) -> bool:
     ordered = (_rises(rows) | _rises(-rows)) & (len(first) >= 5)
     low, high = np.fmin.reduce(rows[1:]), np.fmax.reduce(rows[1:])
     far = len(rest) > 2 and ((first > 2 * high - low) | (first < 2 * low - high)).all()
-    return bool(far or any(like[0] and like[1:].mean() < 0.25 for like in (whole, even, ordered)))
+    traits = np.array([whole, even, ordered])
+    return bool(far or (traits[:, 0] & (traits[:, 1:].mean(axis=1) < 0.25)).any())
