@@ -98,7 +98,7 @@ def outliers(
             ranking.add(samples, values, found)
             append_masks(found.mask)
     outputs.write_text(out, rjax.report.to_csv(ranking.table()))
-    click.echo(ranking.summary())
+    click.echo(click.format_filename(ranking.summary()))
     if (sheet := ranking.contact_sheet()) is not None:
         plot = plot or outputs.figure_beside(out)
         outputs.write_figure(plot, sheet)
@@ -154,7 +154,7 @@ def repair(
             append_masks(fixed.mask)
     if report is not None:
         outputs.write_text(report, rjax.report.to_csv(changes.table()))
-    click.echo(changes.summary("would repair" if dry_run else "repaired"))
+    click.echo(click.format_filename(changes.summary("would repair" if dry_run else "repaired")))
     outputs.say_written(out, report, write_masks)
 
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import click
 import numpy as np
 import pandas as pd
 
@@ -56,7 +57,11 @@ class Ranking:
             rows["pixels"] = masks.sum((1, 2))
             residuals = abs(np.asarray(found.residual))
             self._worst += [
-                _Suspect(scores[i], names[i], *_thumbnails(values[i], residuals[i]))
+                _Suspect(
+                    scores[i],
+                    click.format_filename(names[i]),
+                    *_thumbnails(values[i], residuals[i]),
+                )
                 for i in np.argsort(-scores, stable=True)[:_ON_SHEET]
             ]
             self._worst = sorted(self._worst, key=lambda suspect: -suspect.score)[:_ON_SHEET]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Load = Callable[..., "Dataset"]
 
 CHUNK_BYTES = 2**25
-_LISTED = 8  # names in one line
+_LISTED = 30  # names in one message: all of most tables' columns, and not all of a folder's files
 
 
 def _size(text: str) -> tuple[int, int]:

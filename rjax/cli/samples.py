@@ -12,7 +12,7 @@ from rjax.io.folders import list_files
 from rjax.io.formats import VIDEOS
 from rjax.io.loading import float_type, load_data
 from rjax.io.pictures import read_pictures
-from rjax.io.stacks import SUFFIXES, Stack, picture_names
+from rjax.io.stacks import Stack, picture_names
 
 _BYTE = np.dtype(np.uint8)
 
@@ -48,7 +48,7 @@ def require_new(path: Path) -> None:
     """Refuse a place for samples where they would replace, or join, the input's."""
     if path.is_dir() or not path.suffix:
         outputs.require_new_folder(path)
-    elif path.suffix.lower() in set(SUFFIXES) - {".npy", ".npz", ".csv"}:
+    elif path.suffix.lower() not in (".npy", ".npz", ".csv"):
         outputs.require_outside_inputs(path)
 
 

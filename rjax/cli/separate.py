@@ -31,7 +31,6 @@ _SIGNED = ("npy", "npz", "csv")  # pictures show the foreground's size instead
 @click.option(
     "--penalty",
     type=click.FloatRange(0, min_open=True),
-    metavar="λ",
     help="A larger one leaves less in the foreground.  [default: as in rjax.pcp]",
 )
 @reads_data

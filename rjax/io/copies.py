@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from tqdm import tqdm
@@ -171,7 +172,8 @@ def _folder(
             changed.add(name)
             patch_pictures(folder / renamed.get(name, name), patches)
 
-    with building(out, like=source if source.is_dir() else None) as folder:
+    like = source if source.is_dir() else None
+    with _zipping(out) if out.suffix.lower() == ".zip" else building(out, like=like) as folder:
         for name, file in tqdm(files.items(), "copying", unit="file", delay=2, leave=False):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with file.open("rb") as reader, (folder / name).open("wb") as writer:
@@ -179,6 +181,16 @@ def _folder(
         yield change
         if source.is_dir():
             _copy_permissions(source, folder, {n: renamed.get(n, n) for n in files}, changed)
+
+
+@contextmanager
+def _zipping(out: Path) -> Iterator[Path]:
+    """Yield a folder, whose files become the zip file `out`."""
+    with replacing(out) as copy, TemporaryDirectory(prefix=copy.stem, dir=copy.parent) as folder:
+        yield Path(folder)
+        with zipfile.ZipFile(copy, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for name in list_files(Path(folder)):
+                archive.write(Path(folder, name), name)
 
 
 def _copy_permissions(

@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import h5py
@@ -32,6 +34,14 @@ def test_outliers_ranks_by_name_and_names_stay_text(frames):
     assert set(ranking.name[:3]) == {"0.png", "2.png", "'=$a_{$.png"}
     assert ranking.score.is_monotonic_decreasing
     assert Path("outliers.png").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_unicode(frames):
+    (frames / "1.png").rename(frames / os.fsdecode(b"caf\xe9.png"))
+    assert "caf\ufffd.png: score" in run("outliers", frames)
+    assert b"caf\xe9.png," in Path("outliers.csv").read_bytes()
+    assert "repaired 3 of 24" in run("repair", frames, "--out", "fixed")
 
 
 def test_inspection_against_a_reference(frames, scene):
@@ -100,8 +110,8 @@ def test_a_long_set_is_repaired_in_chunks(frames, scene, monkeypatch):
     monkeypatch.setattr("rjax.cli.reading.CHUNK_BYTES", 4 * scene.clean[:2].size)
     monkeypatch.setattr("rjax.io.folders._KEPT_BYTES", 0)
     shutil.make_archive("frames", "zip", frames)
-    run("repair", "frames.zip", "--out", "fixed", "--write-masks", "masks.npy")
-    assert_repaired(rjax.load_data("fixed").data, scene)
+    run("repair", "frames.zip", "--out", "fixed.zip", "--write-masks", "masks.npy")
+    assert_repaired(rjax.load_data("fixed.zip").data, scene)
     assert np.mean(np.load("masks.npy") == scene.mask) > 0.99
 
 
@@ -180,6 +190,13 @@ def test_a_repaired_table_is_otherwise_as_typed(cars):
     assert float(new.weight[7]) == pytest.approx(cars.weight[7], rel=0.1)
     assert float(new.power[9]) == pytest.approx(cars.power[9], rel=0.1)
     assert list(pd.read_csv("changes.csv").column) == ["weight", "power"]
+
+
+def test_a_tables_mask_can_be_written_and_read(cars):
+    run("outliers", "cars.csv", "--write-masks", "mask.csv")
+    assert pd.read_csv("mask.csv").weight[7] == 1
+    output = run("repair", "good.csv", "--mask", "mask.csv", "--dry-run")
+    assert "row car 7 (line 9), weight: " in output
 
 
 def test_new_rows_meet_their_reference_by_title(cars, frames):

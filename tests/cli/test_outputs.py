@@ -52,6 +52,7 @@ def test_the_contact_sheet_never_becomes_data(frames, monkeypatch, out):
         ("repair cars.csv --dry-run --report cars.csv", "part of the input"),
         ("repair frames --mask features.npy --out features.npy", "part of the input"),
         ("repair frames --out frames/fixed", "outside the input"),
+        ("repair frames --out frames/v1.0", "outside the input"),
         ("repair frames --out frames/fixed.tif", "outside the input"),
         ("repair frames --out fixed --write-masks fixed/masks", "overlap"),
         ("repair frames --out .", "not empty"),
