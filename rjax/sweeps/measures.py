@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -94,7 +94,7 @@ class Scorer:
         if sizes is not None and not _can_share(model):
             return [self(truncate(model, k), None, widest)[0] for k in sizes]  # type: ignore[type-var]
         if self._is_small and _is_linear(model, self._host.original.shape[1:]):
-            found = self._on_host(model, sizes or [model.basis.shape[1]])  # type: ignore[arg-type,union-attr]
+            found = self._on_host(model, sizes or [model.basis.shape[1]])
         else:
             found = self._on_device(model, sizes, widest)
         return self._rows(found, len(sizes or [None]))
@@ -188,7 +188,7 @@ def _can_share(model: Model) -> bool:
     return isinstance(model, KernelModel) or model.recovery is None
 
 
-def _is_linear(model: Model, sample_shape: tuple[int, ...]) -> bool:
+def _is_linear(model: Model, sample_shape: tuple[int, ...]) -> TypeGuard[ImageModel | VectorModel]:
     """Whether a model is a basis and a mean, of the shapes that these samples need."""
     if isinstance(model, ImageModel) and model.mean.shape == sample_shape:
         return model.basis.ndim == model.mean.ndim == 2 and len(model.basis) == sample_shape[1]

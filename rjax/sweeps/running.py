@@ -14,7 +14,7 @@ import numpy as np
 from rjax.core import checks, sharding
 from rjax.core.models import Model
 from rjax.core.programs import FACTORISING
-from rjax.core.projection import truncate
+from rjax.core.projection import feature_shape, truncate
 from rjax.core.threads import blas_thread_limit
 from rjax.sweeps import fitting, threads
 from rjax.sweeps.columns import Row
@@ -166,7 +166,7 @@ def _suits_threads(fit: Fit) -> bool:
     if function is None or not fit.variant.traits.traceable or not _on_cpu():
         return False
     inner = inspect.unwrap(getattr(function, "func", function))
-    home = getattr(inner, "__globals__", {}).get("__name__", "")
+    home = getattr(inner, "__globals__", {}).get("__name__", type(inner).__module__)
     return home.startswith("rjax.") and is_small(fit.draw.data.samples)
 
 
@@ -189,12 +189,12 @@ def _outcome(fit: Fit, case: Case, given: Fitted | Exception | None = None) -> O
 
 
 def _measure(fit: Fit, case: Case, model: Model | None, sizes: list[K]) -> dict[K, Row]:
-    cuts: list[int] | None = sizes if len(fit.sizes) > 1 else None  # type: ignore[assignment]
+    cuts = [k for k in sizes if isinstance(k, int)] if len(fit.sizes) > 1 else None
     if model is None:
         rows = case.scorer(None, None, 0) * len(sizes)
         return {k: row | {"converged": True} for k, row in zip(sizes, rows, strict=True)}
     if cuts is not None:
-        found = model.basis.shape[-1]  # type: ignore[union-attr]
+        found = feature_shape(model)[-1]
         checks.count(cuts[-1], "k", most=found, limit="the model's components")
     widest = max(max(k) if isinstance(k, tuple) else k for k in fit.method.sizes)
     rows, info = case.scorer(model, cuts, widest), model.info

@@ -1,7 +1,7 @@
 """Choosing options, and k, by cross-validation within a trial's training samples."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,8 +91,8 @@ class Selection(NamedTuple):
 
         A candidate that failed on any fold is out. Of equal ones the first wins, by smallest k.
         """
-        scores: dict[tuple[object, ...], list[float]] = {}
-        candidates: dict[tuple[object, ...], tuple[Fit, K]] = {}
+        scores: dict[tuple[Any, ...], list[float]] = {}
+        candidates: dict[tuple[Any, ...], tuple[Fit, K]] = {}
         failure = f"{self.measure} is undefined on the validation samples"
         for fit in tried:
             for k, row in zip(fit.sizes, rows[fit.name], strict=True):
@@ -101,7 +101,7 @@ class Selection(NamedTuple):
                     candidates[key], failure = (fit, k), row["error"] or failure
                     scores.setdefault(key, []).append(np.nan if row["error"] else row[self.column])
         sign = -1 if self.column in columns.LOWER_IS_BETTER else 1
-        keys = sorted(scores, key=lambda key: key[0])  # type: ignore[arg-type,return-value]
+        keys = sorted(scores, key=lambda key: key[0])
         means = np.array([sign * np.mean(scores[key]) for key in keys])
         if not np.isnan(means).all():
             return self._final(choice, *candidates[keys[_first_best(means)]]), ""

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 
@@ -16,14 +16,14 @@ def as_completed(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """The jobs' results as they come. Only a few jobs run ahead of the caller."""
     threads, x64 = min(os.cpu_count() or 1, _MOST_THREADS), jax.config.values["jax_enable_x64"]
 
-    def run(job: Callable[[], Result]) -> Result:
+    def run(job: Callable[[], Any]) -> Any:
         with jax.enable_x64(x64):
             return job()
 
     pool, waiting = ThreadPoolExecutor(threads, "rjax-sweep"), iter(jobs)
     try:
         # JAX's context managers hold in one thread only. Under any other, stay in this one.
-        if pool.submit(run, lambda: jax.config.values).result() != jax.config.values:  # type: ignore[arg-type,return-value]
+        if pool.submit(run, lambda: jax.config.values).result() != jax.config.values:
             yield from (job() for job in waiting)
         running = {pool.submit(run, job) for job in itertools.islice(waiting, 2 * threads)}
         while running:

@@ -3,7 +3,7 @@
 import inspect
 import zlib
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -163,8 +163,8 @@ def after_repair(trial: Trial, draw: Draw) -> Trial:
     """The trial with its training samples repaired, and its test samples if they can be noisy."""
     from rjax.restoration.repair import fit_repair, repair  # most sweeps need not import it
 
-    def repaired(samples: Array, **reference: object) -> Array:
-        return jax.device_put(repair(samples, **reference).data)  # type: ignore[arg-type]
+    def repaired(samples: Array, **reference: Any) -> Array:
+        return jax.device_put(repair(samples, **reference).data)
 
     test = trial.test
     if test is not None and (draw.noise_on != "train" or draw.validation is not None):

@@ -154,8 +154,9 @@ def test_only_our_own_methods_leave_the_callers_thread(monkeypatch):
         return alone(fit, *arguments)
 
     monkeypatch.setattr(fitting, "fit_alone", watched)
-    sweep({"ours": rjax.pca2d, "mine": rjax.method()(lambda x, k: rjax.pca2d(x, k))})
-    assert places["mine"] is threading.current_thread() is not places["ours"]
+    mine = rjax.method()(lambda x, k: rjax.pca2d(x, k))
+    sweep({"ours": rjax.pca2d, "mine": mine, "loss": rjax.from_loss(lambda error: error)})
+    assert places["mine"] is threading.current_thread() not in (places["ours"], places["loss"])
 
 
 def test_jobs_see_the_callers_jax_settings():
