@@ -28,6 +28,7 @@ from rjax.core.models import KernelModel, Model, TwoSidedModel
 from rjax.core.precision import precision_of
 from rjax.diagnostics import explained_variance
 from rjax.methods import METHODS
+from rjax.methods.capped import capped_bilateral_2dpca
 from rjax.methods.two_sided import two_sided
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "GC2DPCA",
     "JSPCA",
     "KPCA",
+    "L2P2DPCA",
     "OMF2DPCA",
     "OMRPCA",
     "PCA",
@@ -47,8 +49,11 @@ __all__ = [
     "TL12DPCA",
     "WPCA",
     "Angle2DPCA",
+    "Capped2DPCA",
+    "CappedBilateral2DPCA",
     "FNorm2DPCA",
     "JointNorm2DPCA",
+    "Nuclear2DPCA",
     "PCA2DL1NonGreedy",
     "PCAL1NonGreedy",
     "TwoSided",
@@ -346,7 +351,7 @@ Example:
 
 
 def _docstring(name: str, method: Method, parameters: Iterable[str]) -> str | None:
-    if method is not two_sided and method not in METHODS.values():
+    if name not in __all__:
         return inspect.getdoc(method)
     function = f"rjax.{method.__name__}"
     entries = (f"    {n}: {_PARAMETERS.get(n, f'As in `{function}`.')}" for n in parameters)
@@ -392,6 +397,10 @@ OMF2DPCA = _define("OMF2DPCA", METHODS["omf_2dpca"])
 G2DPCA = _define("G2DPCA", METHODS["g2dpca"])
 JointNorm2DPCA = _define("JointNorm2DPCA", METHODS["joint_norm_2dpca"])
 TL12DPCA = _define("TL12DPCA", METHODS["tl1_2dpca"])
+L2P2DPCA = _define("L2P2DPCA", METHODS["l2p_2dpca"])
+Capped2DPCA = _define("Capped2DPCA", METHODS["capped_2dpca"])
+CappedBilateral2DPCA = _define("CappedBilateral2DPCA", capped_bilateral_2dpca, _Bilateral)
+Nuclear2DPCA = _define("Nuclear2DPCA", METHODS["nuclear_2dpca"])
 PCA = _define("PCA", METHODS["pca"])
 PCAL1 = _define("PCAL1", METHODS["pca_l1"])
 PCAL1NonGreedy = _define("PCAL1NonGreedy", METHODS["pca_l1_nongreedy"])
