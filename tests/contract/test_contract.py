@@ -59,7 +59,9 @@ def test_jit_and_vmap_equal_plain_calls_and_contain_a_bad_member(name):
     closed_over[1, 5, 0, 0] = np.inf
     batch = jax.jit(lambda: jax.vmap(partial(fit, name))(closed_over))()
     assert batch.info.converged.tolist() == batch.info.finite.tolist() == [True, False, True]
-    assert_same_columns(batch.basis[2], fit(name, stack(2)).basis, 1e-3)
+    # Rounding decides whether JSPCA takes one more step, which may be as long as its tolerance.
+    tolerance = 1e-2 if name == "jspca" else 1e-3
+    assert_same_columns(batch.basis[2], fit(name, stack(2)).basis, tolerance)
 
 
 def test_jit_of_a_function_that_closes_over_the_images():
