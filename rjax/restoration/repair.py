@@ -10,10 +10,10 @@ from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.errors import InputError
-from rjax.restoration import inference
+from rjax.restoration import inference, tables
 from rjax.restoration.inference import Assessment, Reference
 from rjax.restoration.results import Outliers, Repair
-from rjax.restoration.tables import score_rows
+from rjax.restoration.tables import TableReference
 
 _GLANCED = 200  # images are enough to estimate a mean error
 
@@ -24,11 +24,13 @@ def fit_repair(
     mask: ArrayLike | None = None,
     false_alarms: float = 0.01,
     progress: bool = True,
-) -> Reference:
+) -> Reference | TableReference:
     """Learn what sound images look like from aligned ones, of which many may be damaged.
 
     A large set is sampled evenly: see `reference_size`. `mask` is as in `repair`.
     """
+    if tables.takes(data):
+        return tables.learn(data, mask=mask, false_alarms=false_alarms)
     planes, known = _planes(data, mask)
     return _learn(planes, known)[0]
 
@@ -36,7 +38,7 @@ def fit_repair(
 def outliers(
     data: ArrayLike,
     *,
-    model: Reference | None = None,
+    model: Reference | TableReference | None = None,
     false_alarms: float | None = None,
     progress: bool = True,
 ) -> Outliers:
@@ -44,11 +46,8 @@ def outliers(
 
     Images are judged against each other, or against a `model` from `fit_repair`.
     """
-    if model is None and np.ndim(data) == 2:
-        table = checks.table(data)
-        checks.count(len(table), "the number of rows", least=5)
-        score = score_rows(table)
-        return Outliers(score, score > 1, None)
+    if tables.takes(data, model):
+        return tables.examine(data, model=model, false_alarms=false_alarms).as_outliers()
     planes, _ = _planes(data, None)
     reference, found = _assess(planes, None, model)
     residual = planes - (reference.low + reference.span * found.expected)
@@ -65,7 +64,7 @@ def repair(
     data: ArrayLike,
     *,
     mask: ArrayLike | None = None,
-    model: Reference | None = None,
+    model: Reference | TableReference | None = None,
     false_alarms: float | None = None,
     progress: bool = True,
 ) -> Repair:
@@ -76,6 +75,8 @@ def repair(
         mask: The pixels to refill, (n, h, w) or (h, w), if they are known. They may hold NaN.
         model: A reference from `fit_repair` to go by, in place of the other images.
     """
+    if tables.takes(data, model):
+        return tables.examine(data, mask=mask, model=model, false_alarms=false_alarms).as_repair()
     planes, known = _planes(data, mask)
     reference, found = _assess(planes, known, model)
     filled, changed = inference.refill(reference, planes, found)

@@ -20,6 +20,7 @@ class Outliers:
         mask: The damaged pixels (n, h, w), or cells (n, d).
         probability: That each pixel or cell is damaged, in the shape of `mask`.
         info: How the fit of the reference went.
+        columns: The titles of a DataFrame's columns.
     """
 
     score: Array
@@ -28,6 +29,7 @@ class Outliers:
     mask: Array | None = None
     probability: Array | None = None
     info: Info | None = None
+    columns: tuple[str, ...] | None = jax.tree.static(default=None)
 
 
 @jax.tree_util.register_dataclass
@@ -40,9 +42,12 @@ class Repair:
         mask: The refilled pixels (n, h, w), or cells (n, d).
         probability: That each pixel or cell is damaged, in the shape of `mask`.
         score: (n,) each sample's evidence of damage, as a multiple of the cutoff.
-        flagged: (n,) the samples that were damaged or had gaps.
-        lost: (n,) the samples that are beyond repair. They are left as they were.
+        flagged: (n,) the samples that were damaged. Gaps flag an image, but not a table's row.
+        lost: (n,) the samples that are beyond repair. They are left as they were, except that a
+            table's gaps are filled.
         info: How the fit of the reference went.
+        gaps: In a table, the cells under `mask` that were empty. The others were wrong.
+        columns: The titles of a DataFrame's columns.
     """
 
     data: Array
@@ -52,6 +57,8 @@ class Repair:
     flagged: Array
     lost: Array
     info: Info | None = None
+    gaps: Array | None = None
+    columns: tuple[str, ...] | None = jax.tree.static(default=None)
 
     @property
     def images(self) -> Array:

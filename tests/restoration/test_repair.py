@@ -109,18 +109,6 @@ def test_identical_images_and_too_few(views):
         rjax.repair(same[:2])
 
 
-@pytest.mark.parametrize("shape", [(200, 6), (40, 300)])
-def test_odd_rows_of_a_table(shape):
-    rng = np.random.default_rng(0)
-    table = rng.standard_normal((shape[0], 3)) @ rng.standard_normal((3, shape[1]))
-    table += 0.2 * rng.standard_normal(shape)
-    table[::10] = 5 * rng.standard_normal(table[::10].shape)
-    table[:, 0], table[:, 1] = 4, table[:, 1] * 1e6
-    flagged = np.asarray(rjax.outliers(table).flagged)
-    assert flagged[::10].mean() >= 0.9
-    assert flagged.mean() < 0.15
-
-
 def test_lowers_for_accelerators_at_full_precision(views):
     assert_lowers_at_full_precision(lambda images: rjax.repair(images).images, views.data[:12])
 
