@@ -15,6 +15,8 @@ from rjax.io.dataset import LABEL_TITLE, words
 from rjax.io.formats import decoding
 from rjax.io.text import Text
 
+Rows = dict[int, list[str]]  # cells by their row in the file
+
 _HEAD_CHARACTERS = 2**15  # far more than instruments write above their tables
 _TYPICAL_ROWS = 20  # so many rows stand for the samples
 
@@ -53,32 +55,14 @@ def find_layout(text: Text, header: bool | None, decimal: str | None, gaps: set[
     numeric = [c for c, col in enumerate(columns) if 2 * sum(map(is_number, col)) >= len(col) > 0]
     used = sum(any(grid[i][c] for i in typical) for c in range(width))
 
-    # Above the first row that is plainly a sample, rows of words are titles, units or notes.
-    wordy: list[int] = []
-    numbered: list[int] = []
-    for i, row in grid.items():
-        filled = [row[c] for c in numeric if row[c] not in gaps]
-        count = 0 if i in comments else sum(map(is_number, filled))
-        units = (wordy and re.fullmatch("[-:]+", "".join(row))) or (
-            filled and not re.search(r"\d[.,]\d", " ".join(filled))
-        )
-        if not count and (units or (filled and (i in comments or not wordy))):
-            wordy, numbered = [*wordy, i], []
-        elif filled:
-            numbered.append(i)
-        if count and count == len(filled) and sum(map(bool, row)) >= min(used, 3):
-            break
-    if not numbered:
+    numbers = {i: [row[c] for c in numeric if row[c] not in gaps] for i, row in grid.items()}
+    wordy, first = _top_rows(grid, numbers, comments, used)
+    if first is None:
         example = "".join(f", only rows like {rows[i][:8]}" for i in typical[-1:])
         raise InputError(f"it holds no rows of numbers{example}")
 
-    def merit(i: int) -> tuple[int, bool, bool]:
-        """Group names and units repeat more than titles do, and notes stand apart from the data."""
-        touches = all(j in rows for j in range(i, numbered[0]))
-        return min(len(set(rows[i]) - {""}), used), not any(rows[i][width:]), touches
-
-    title = max((i for i in wordy if sum(map(bool, rows[i])) > used / 2), key=merit, default=None)
-    body = [row for i, row in grid.items() if i >= numbered[0] and i not in comments]
+    title = _title_row(rows, wordy, first, width, used)
+    body = [row for i, row in grid.items() if i >= first and i not in comments]
     # Where 1.200 means 1,200, cells are parted by semicolons, or by tabs with 950 among them.
     mixed = any(len({"." in cell for cell in columns[c] if is_number(cell)}) > 1 for c in numeric)
     points_may_group = delimiter == ";" or (delimiter == "\t" and mixed)
@@ -86,9 +70,9 @@ def find_layout(text: Text, header: bool | None, decimal: str | None, gaps: set[
     decimal = decimal or decimal_mark(typed, points_may_group)
     if header is False or (delimiter == " " and title is not None and len(rows[title]) > width):
         title = None  # words that spaces alone set apart may outnumber the columns
-    elif title is None and (header or _is_header(body, numeric, decimal, gaps, numbered[0] + 1)):
-        title = numbered[0]
-    start = numbered[0] if title is None else max([title, *wordy]) + 1
+    elif title is None and (header or _is_header(body, numeric, decimal, gaps, first + 1)):
+        title = first
+    start = first if title is None else max([title, *wordy]) + 1
 
     titles = [] if title is None else [*map(tidy, rows[title])]
     if len(titles) == width - 1 > 0 and any(grid[i][-1] for i in typical):
@@ -103,6 +87,40 @@ def find_layout(text: Text, header: bool | None, decimal: str | None, gaps: set[
     above = {f"line {i + 1}": "above the data" for i in rows if i < start and i != title}
     padded = titles + [""] * (width - len(titles)) if titles else None
     return Layout(delimiter, decimal, padded, start, cells.reshape(-1, width), above)
+
+
+def _top_rows(
+    grid: Rows, numbers: Rows, comments: set[int], used: int
+) -> tuple[list[int], int | None]:
+    """The rows of words above the data (notes, titles, units), and the row after them.
+
+    `numbers` holds what each row has in the columns of numbers, and `used` counts the columns.
+    """
+    wordy: list[int] = []
+    first = None
+    for i, row in grid.items():
+        count = 0 if i in comments else sum(map(is_number, numbers[i]))
+        # Below the titles, "about 5.1" is a faulty sample, and dashes are units or a rule.
+        faulty = wordy and i not in comments and re.search(r"\d[.,]\d", " ".join(numbers[i]))
+        dashes = wordy and re.fullmatch("[-:]+", "".join(row))
+        if dashes or (numbers[i] and not count and not faulty):
+            wordy, first = [*wordy, i], None
+        elif numbers[i] and first is None:
+            first = i
+        if 0 < count == len(numbers[i]) and sum(map(bool, row)) >= min(used, 3):
+            break  # plainly a sample, and not a note such as "Points,30"
+    return wordy, first
+
+
+def _title_row(rows: Rows, wordy: list[int], first: int, width: int, used: int) -> int | None:
+    """Group names and units repeat more than titles do, and notes stand apart from the data."""
+
+    def merit(i: int) -> tuple[int, bool, bool]:
+        is_note = any(rows[i][width:]) or re.search(": |^sep=|^`", rows[i][0])
+        touches = all(j in rows for j in range(i, first))
+        return min(len(set(rows[i]) - {""}), used), not is_note, touches
+
+    return max((i for i in wordy if sum(map(bool, rows[i])) > used / 2), key=merit, default=None)
 
 
 def _delimiter(lines: list[str], decimal: str | None) -> str:

@@ -1,5 +1,6 @@
 """The pictures in one file: their pixels as stored, and on a common scale of 0 to 255."""
 
+import logging
 import sys
 import zipfile
 from collections.abc import Container, Iterator
@@ -21,6 +22,9 @@ _TIFF_MODES = {("SEPARATED", 4, 8): "CMYK", ("YCBCR", 3, 8): "YCbCr"}  # Pillow 
 # Pillow tells these apart by their content, and decodes all but PNG, of which it would keep 8 bits.
 _FORMATS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "QOI", "PCX", "SGI"]
 _FORMATS += ["SUN", "DDS", "ICO", "PSD", "TGA"]
+
+# libpng remarks on sound files, such as every interlaced one. Unasked, that is only noise.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 class NotAPicture(InputError):
