@@ -1,55 +1,125 @@
-"""Choosing GC2DPCA's exponent: minimise a criterion J(V(S)) by its implicit gradient."""
+"""Choosing a method's options: minimise a criterion of the fit by its implicit gradient."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.contract import warn
 from rjax.core.errors import InputError
-from rjax.core.jit import compiled
-from rjax.core.models import ImageModel
+from rjax.core.jit import compiled, is_eager
+from rjax.core.models import ImageModel, Model
 from rjax.core.numerics import safe_divide
 from rjax.explorer import criteria
-from rjax.explorer.descent import Paths, bracketing, descend
+from rjax.explorer.descent import Stopping, descend, map_members
+from rjax.explorer.optimizers import BRACKETING, QUASI_NEWTON, Optimizer
+from rjax.explorer.results import Exploration as Exploration
+from rjax.explorer.results import Trajectories
+from rjax.explorer.space import Bounds, Space
 from rjax.methods.gc2dpca import follow, gc2dpca
-from rjax.restoration.repair import look_clean
-from rjax.sweeps.trials import Noise
+from rjax.noise import Noise
 
-_DEFAULT_OPTIMIZER = bracketing()
+if TYPE_CHECKING:
+    from optax import GradientTransformation
+
 _FLAT_RANGE = 0.002
+# The least gain that is worth a step, as a share of the criterion. GC2DPCA's own jitter is greater
+# than that of the smooth fits.
+_LEAST_GAIN, _LEAST_GAIN_IN_S = 1e-4, 1e-3
+_CROWDING = 1.5  # a power that moves the starts towards small S, where most happens
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Exploration:
-    """What `explore_s` found.
+def explore(
+    method: Callable[..., Model],
+    data: ArrayLike,
+    k: int | tuple[int, int],
+    bounds: Bounds,
+    *,
+    clean: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    validation: ArrayLike | None = None,
+    criterion: str | Callable[[Model, Array], Array] | None = None,
+    starts: int | Mapping[str, ArrayLike] = 3,
+    noise: Noise | None = None,
+    seeds: int = 3,
+    key: Array | None = None,
+    optimizer: "GradientTransformation | None" = None,
+    tolerance: ArrayLike = 0.01,
+    max_steps: int = 50,
+    **fixed: object,
+) -> Exploration:
+    """Find the options with which a method does best, by gradient descent from several starts.
 
-    Attributes:
-        s: The best S visited.
-        value: The criterion there.
-        model: The exact fit of the given images at that S.
-        trajectories: `s`, `value` and `gradient` by start and step, and each start's `steps`.
-        flat_range: An interval of S on which the criterion is within 0.2% of `value`, going by the
-            points visited. None with one S per component.
-        on_bound: Whether `s` lies on a bound.
-        converged: Whether every start settled within `max_steps`.
+    By default the criterion is the reconstruction error of the samples that look undamaged. In a
+    table those are the half nearest to the median. Where an option has no slope, as a hard cap has
+    none, a difference stands in for it. The optimum is local.
+
+    Args:
+        method: Any method written in JAX, such as one from `from_loss`.
+        data: Images (n, h, w) or a table (n, m), as the method takes them.
+        k: The number of components.
+        bounds: `(low, high)` for each option to search, with arrays for an option that is an array.
+            Positive bounds that are a factor of 10 or more apart are searched in logarithms.
+        clean: (n,) booleans that mark the undamaged samples, if they are known.
+        labels: One for each sample: minimise a smooth nearest-neighbour loss instead.
+        validation: Clean samples that are held out: minimise their error instead.
+        criterion: Or minimise your own `f(model, data) -> number`.
+        starts: How many starts to spread over the bounds, or a list of values for each option.
+        noise: Average the criterion over `seeds` corruptions `noise(key, data)`.
+        seeds: How many corruptions, drawn from `key`.
+        key: The random key for the noise.
+        optimizer: Any optax optimiser. By default one number is bracketed and bisected, and several
+            take quasi-Newton steps.
+        tolerance: A start has settled when its step is under this share of each option's range.
+        max_steps: The most steps for a start.
+        **fixed: Other options of the method. For one with a name from this list, such as its own
+            `tolerance`, pass `functools.partial(method, tolerance=...)` as the method.
+
+    Returns:
+        The best options, the fit with them, and the paths that led there.
+
+    Example:
+        >>> import rjax
+        >>> images = rjax.datasets.views(4, 5, 16).data
+        >>> found = rjax.explore(rjax.l2p_2dpca, images, 3, {"p": (0.5, 2)})
+        >>> bool(0.5 <= found.options["p"] <= 2), found.model.basis.shape
+        (True, (16, 3))
     """
-
-    s: Array
-    value: Array
-    model: ImageModel
-    trajectories: Paths
-    flat_range: Array | None
-    on_bound: Array
-    converged: Array
+    samples = checks.floats(data, "data")
+    space = Space.of(bounds, samples.dtype)
+    if twice := sorted({*bounds} & {*fixed}):
+        raise InputError(f"{twice[0]} cannot be both searched and fixed")
+    k = tuple(k) if isinstance(k, tuple | list) else checks.count(k, "k")  # type: ignore[assignment]
+    _check_ends(partial(method, **fixed), samples, k, space)
+    judge, cases = criteria.choose(
+        samples,
+        clean=clean,
+        labels=labels,
+        validation=validation,
+        criterion=criterion,
+        noise=noise,
+        seeds=seeds,
+        key=key,
+    )
+    shares = checks.number(tolerance, "tolerance", samples.dtype)
+    found = _search(
+        _Call.of(method, k, fixed),
+        judge,
+        cases,
+        space,
+        space.starts(starts),
+        Stopping(shares, np.asarray(_LEAST_GAIN, samples.dtype)),
+        optimizer or (QUASI_NEWTON if space.logarithmic.ndim else BRACKETING),
+        max_steps,
+    )
+    return replace(found, model=method(data, k, **fixed, **found.options))
 
 
 def explore_s(
@@ -57,7 +127,8 @@ def explore_s(
     k: int,
     *,
     clean: ArrayLike | None = None,
-    labels: Any = None,
+    labels: ArrayLike | None = None,
+    validation: ArrayLike | None = None,
     criterion: str | Callable[[ImageModel, Array], Array] | None = None,
     starts: int | ArrayLike = 3,
     bounds: tuple[float, float] = (0.0, 3.0),
@@ -65,136 +136,203 @@ def explore_s(
     noise: Noise | None = None,
     seeds: int = 3,
     key: Array | None = None,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: "GradientTransformation | None" = None,
     tolerance: ArrayLike = 0.05,
     max_steps: int = 30,
 ) -> Exploration:
-    """Find the S at which GC2DPCA does best, by descent from several starts.
+    """Find the exponent S at which GC2DPCA does best: `explore`, with settings that suit S.
 
     By default the criterion is the reconstruction error of the images that look undamaged.
 
     Args:
-        images: A stack (n, h, w).
+        images: A stack of shape (n, h, w).
         k: The number of components.
-        clean: Booleans that mark the undamaged images, if they are known.
-        labels: One per image: minimise a smooth nearest-neighbour loss instead.
+        clean: (n,) booleans that mark the undamaged images, if they are known.
+        labels: One for each image: minimise a smooth nearest-neighbour loss instead.
+        validation: Clean images that are held out: minimise their error instead.
         criterion: Or your own `f(model, images) -> number`, or "phi" for the paper's objective.
         starts: How many starts to spread over the bounds, or their values.
         bounds: The least and greatest S.
         per_component: Give each component an S of its own.
         noise: Average the criterion over `seeds` corruptions `noise(key, images)`.
-        seeds: How many, drawn from `key`.
+        seeds: How many corruptions, drawn from `key`.
         key: The random key for the noise.
         optimizer: Any optax optimiser. The default strides until the slope turns, then bisects.
-        tolerance: A start has settled when its step is shorter than this.
+        tolerance: A start has settled when its step in S is shorter than this.
         max_steps: The most steps for a start.
+
+    Returns:
+        The best S as `s`, the exact fit there as `model`, and the paths that led there.
+
+    Example:
+        >>> import rjax
+        >>> found = rjax.explore_s(rjax.datasets.views(4, 5, 16).data, 3)
+        >>> bool(0 <= found.s <= 3), found.model.basis.shape
+        (True, (16, 3))
     """
     images = checks.images(images, k)
-    limits = checks.number(bounds, "bounds", images.dtype, shape=(2,))
-    if not checks.is_traced(limits) and limits[0] >= limits[1]:
-        raise InputError(f"bounds must be (low, high), not {bounds}")
-    if sum(option is not None for option in (clean, labels, criterion)) > 1:
-        raise InputError("pass only one of clean, labels and criterion")
-    stacks, hit = images[None], None
-    if noise is not None:
-        keys = jax.random.split(
-            jax.random.key(0) if key is None else key, checks.count(seeds, "seeds")
-        )
-        stacks, hit = map(jnp.stack, zip(*(noise(each, images) for each in keys), strict=True))
-    function, side = _criterion(images, hit, clean, labels, criterion)
-    s, value, paths, flat_range, on_bound, converged = _explore(
-        (stacks, side),
-        _starts(starts, limits, k, per_component),
-        limits,
-        checks.number(tolerance, "tolerance", images.dtype),
-        k=k,
-        criterion=function,
-        optimizer=_DEFAULT_OPTIMIZER if optimizer is None else optimizer,
-        max_steps=checks.count(max_steps, "max_steps"),
-    )
-    if not checks.is_traced(value):
-        if not np.isfinite(value):
-            raise InputError("the criterion was not finite at any start")
-        if not converged:
-            warn("explore_s did not settle: it needs a larger max_steps")
-    return Exploration(s, value, gc2dpca(images, k, s), paths, flat_range, on_bound, converged)
-
-
-def _criterion(
-    images: Array, hit: Array | None, clean: Any, labels: Any, own: Any
-) -> tuple[Callable[..., Array], Any]:
-    """The criterion, and its side information for each stack."""
-    stacks = 1 if hit is None else len(hit)
-    if callable(own):
-        return own, None
-    if own is not None:
-        checks.choice(own, "criterion", ("phi",))
-        return criteria.phi, None
-    if labels is not None:
-        return criteria.neighbours, jnp.tile(
-            checks.classes(labels=(labels, len(images)))[0], (stacks, 1)
-        )
-    clean = look_clean(images) if clean is None else checks.mask(clean, "clean", images.shape[:1])
-    marks = (
-        clean[None] if hit is None else jnp.pad(clean, (0, hit.shape[1] - len(clean)))[None] & ~hit
-    )
-    if not checks.is_traced(marks) and not marks.any(1).all():
-        raise InputError("no image is clean, so there is no error to minimise")
-    return criteria.arce, marks
-
-
-def _starts(starts: Any, bounds: Array, k: int, per_component: bool) -> Array:
+    dtype, shape = images.dtype, (int(k),) if per_component else ()
+    low, high = checks.number(bounds, "bounds", dtype, shape=(2,))
+    space = Space.of({"s": (low + np.zeros(shape, dtype), high)}, dtype, logarithms=False)
     if isinstance(starts, int | np.integer):
-        shares = (np.arange(checks.count(starts, "starts")) + 0.5) / starts
-        starts = bounds[0] + (bounds[1] - bounds[0]) * shares**1.5  # most happens at small S
-    shape = np.shape(starts) or (1,)
-    if 0 in shape or shape[1:] not in ((), (k,) * per_component):
-        raise InputError(f"starts must be a count or a list of values, but has shape {shape}")
-    least, most = (0, np.inf) if checks.is_traced(bounds) else map(float, bounds)
-    values = checks.number(
-        starts, "starts", bounds.dtype, least=least - 1e-6, most=most + 1e-6, shape=shape
+        starts = (
+            low
+            + (high - low)
+            * ((np.arange(checks.count(starts, "starts")) + 0.5) / starts) ** _CROWDING
+        )
+    judge, cases = criteria.choose(
+        images,
+        clean=clean,
+        labels=labels,
+        validation=validation,
+        criterion=criterion,
+        noise=noise,
+        seeds=seeds,
+        key=key,
     )
-    return (
-        jnp.broadcast_to(values.reshape(shape[0], -1), (shape[0], k)) if per_component else values
+    shares = checks.number(tolerance, "tolerance", dtype) / (high - low)
+    found = _search(
+        _Call.of(_rough_gc2dpca, int(k), {}),
+        judge,
+        cases,
+        space,
+        space.starts({"s": starts}),
+        Stopping(shares, np.asarray(_LEAST_GAIN_IN_S, dtype)),
+        optimizer or BRACKETING,
+        max_steps,
     )
+    return replace(found, model=gc2dpca(images, k, found.s))
+
+
+def _rough_gc2dpca(images: Array, k: int, s: Array) -> ImageModel:
+    """A descent can do with a rough gradient, which is a third cheaper."""
+    model = gc2dpca(images, k, lax.stop_gradient(s))
+    return follow(model, images, None, None, jnp.broadcast_to(s, k), None, rough=True)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Call:
+    """A method with its k and fixed options, of which arrays and real numbers are traced."""
+
+    arrays: dict[str, Any]
+    choices: tuple[tuple[str, Hashable], ...] = jax.tree.static()
+    method: Callable[..., Model] = jax.tree.static()  # noqa: RUF009
+    k: Hashable = jax.tree.static()  # noqa: RUF009
+
+    @classmethod
+    def of(cls, method: Callable[..., Model], k: Hashable, fixed: dict[str, Any]) -> Self:
+        def is_choice(value: object) -> bool:
+            return isinstance(value, str | int | np.integer) or callable(value)
+
+        arrays = {name: value for name, value in fixed.items() if not is_choice(value)}
+        return cls(arrays, tuple(item for item in fixed.items() if is_choice(item[1])), method, k)
+
+    def __call__(self, data: Array, options: dict[str, Array]) -> Model:
+        return self.method(data, self.k, **self.arrays, **dict(self.choices), **options)
+
+
+def _check_ends(method: Callable[..., Model], data: Array, k: Hashable, space: Space) -> None:
+    """Let the method refuse a bound, which it cannot do once the options are traced."""
+    for end in space.limits:
+        try:
+            with jax.default_matmul_precision("highest"):  # so that the search reuses this trace
+                jax.eval_shape(lambda x, end=end: method(x, k, **space.options(end)), data)
+        except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+            raise InputError(
+                "explore needs a method written in JAX. Search any other with sweep(select=...)"
+            ) from error
+
+
+def _search(
+    call: _Call,
+    criterion: criteria.Criterion,
+    cases: criteria.Cases,
+    space: Space,
+    starts: Array,
+    stopping: Stopping,
+    optimizer: Any,
+    max_steps: int,
+) -> Exploration:
+    """An exploration that lacks only its model."""
+    unplaced = is_eager() and not criteria.is_placed((call, cases))
+    found = _descend(
+        call,
+        cases,
+        space,
+        starts,
+        stopping,
+        criterion=criterion,
+        optimizer=optimizer,
+        max_steps=checks.count(max_steps, "max_steps"),
+        across_devices=unplaced and jax.local_device_count() > 1,
+    )
+    if not checks.is_traced(found.value):
+        if not np.isfinite(found.value):
+            raise InputError("the criterion was not finite at any start")
+        if not found.converged:
+            warn("the explorer did not settle: it needs a larger max_steps")
+    return replace(found, options={name: found.options[name] for name, _ in space.layout})
 
 
 @compiled
-def _explore(
-    data: tuple[Array, Any],
+def _descend(
+    call: _Call,
+    cases: criteria.Cases,
+    space: Space,
     starts: Array,
-    bounds: Array,
-    tolerance: Array,
+    stopping: Stopping,
     *,
-    k: int,
-    criterion: Callable[..., Array],
-    optimizer: optax.GradientTransformation,
+    criterion: criteria.Criterion,
+    optimizer: Any,
     max_steps: int,
-) -> tuple:
-    def loss(data: tuple[Array, Any], s: Array) -> Array:
-        def of_stack(given: tuple[Array, Any]) -> Array:
-            images, side = given
-            model = gc2dpca(images, k, lax.stop_gradient(s))
-            # A descent can do with a rough gradient, which is a third cheaper.
-            model = follow(model, images, None, None, jnp.broadcast_to(s, k), None, rough=True)
-            return criterion(model, images, *([] if side is None else [side]))
+    across_devices: bool,
+) -> Exploration:
+    def loss(given: tuple[_Call, criteria.Cases], point: Array) -> Array:
+        call, cases = given
 
-        if len(data[0]) == 1:
-            return of_stack(jax.tree.map(lambda leaf: leaf[0], data)).astype(s.dtype)
-        return jax.vmap(of_stack)(data).mean().astype(s.dtype)
+        def of_case(case: criteria.Cases) -> Array:
+            model = call(case.train, space.options(space.values(point)))
+            value = jnp.asarray(criterion(model, case.train, *case.side), point.dtype)
+            if value.shape:
+                raise InputError(f"the criterion must give one number, not shape {value.shape}")
+            failed = model.info is not None and model.info.finite is not None and ~model.info.finite
+            return jnp.where(failed, jnp.nan, value)
 
-    starts = jnp.clip(starts, *bounds)
-    paths, converged = descend(loss, data, starts, bounds, tolerance, optimizer, max_steps)
+        if len(cases.train) == 1:
+            return of_case(jax.tree.map(lambda leaf: leaf[0], cases))
+        return map_members(of_case, cases).mean()
+
+    if not isinstance(optimizer, Optimizer):
+        import optax  # slow to import, but whoever passes its optimiser has done so
+
+        optimizer = optax.with_extra_args_support(optimizer)
+    bounds = space.points(space.limits)
+    stopping = stopping._replace(step=stopping.step * (bounds[1] - bounds[0]))
+    starts = jnp.clip(space.points(starts), bounds[:1], bounds[1:])
+    paths, converged = descend(
+        loss, (call, cases), starts, bounds, stopping, optimizer, max_steps, across_devices
+    )
+
     values = jnp.where(jnp.isnan(paths.value), jnp.inf, paths.value).ravel()
-    visited = paths.s.reshape(len(values), *starts.shape[1:])
-    s, value = visited[values.argmin()], values.min()
-    flat_range = None if s.ndim else _flat_range(visited, values)
-    return s, value, paths, flat_range, jnp.any((s <= bounds[0]) | (s >= bounds[1])), converged
+    visited = paths.x.reshape(len(values), *starts.shape[1:])
+    best = visited[values.argmin()]
+    places, stretch = jax.jvp(space.values, (paths.x,), (jnp.ones_like(paths.x),))
+    gradients = space.options(paths.gradient / stretch)
+    return Exploration(
+        space.options(space.values(best)),
+        values.min(),
+        None,  # type: ignore[arg-type]
+        Trajectories(space.options(places), paths.value, gradients, paths.steps),
+        None if best.ndim else space.values(_flat_range(visited, values)),
+        jnp.any((best <= bounds[0]) | (best >= bounds[1])),
+        converged,
+    )
 
 
 def _flat_range(visited: Array, values: Array) -> Array:
     """How far chords from the best point stay within the margin; a convex curve lies below."""
-    s, best = visited[values.argmin()], values.min()
+    x, best = visited[values.argmin()], values.min()
     margin, rise = _FLAT_RANGE * abs(best), values - best
-    reach = s + (visited - s) * jnp.where(rise <= margin, 1, safe_divide(margin, rise))
+    reach = x + (visited - x) * jnp.where(rise <= margin, 1, safe_divide(margin, rise))
     return jnp.stack([reach.min(), reach.max()])

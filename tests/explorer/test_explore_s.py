@@ -6,7 +6,6 @@ import optax
 import pytest
 
 import rjax
-from rjax.explorer.descent import bracketing, descend
 from tests.helpers import assert_lowers_at_full_precision, close_to
 
 K, GRID = 10, np.arange(31) / 10
@@ -95,12 +94,3 @@ def test_bad_options_are_named(views, options, message):
 
 def test_lowers_for_accelerators_at_full_precision(views):
     assert_lowers_at_full_precision(lambda images: rjax.explore_s(images, 3).s, views.data[:12])
-
-
-def test_a_rise_in_the_value_turns_the_descent_where_the_slope_does_not():
-    def stepped(_, s):  # falls everywhere, but jumps up at 0.6
-        return 10 - s + 5.0 * (s > 0.6)
-
-    starts, bounds = np.float32([0.1]), np.float32([0, 3])
-    paths, _ = descend(stepped, (), starts, bounds, 0.05, bracketing(), 30)
-    assert 0.5 < paths.s[0, paths.value.argmin()] <= 0.6
