@@ -49,7 +49,13 @@ def test_options_of_every_kind_reach_the_loss():
         return error**power if kind == "power" else jnp.minimum(error, knots[1])
 
     method = rjax.from_loss(either)
-    assert list(option_defaults(method)) == ["power", "kind", "knots", "tolerance", "max_iterations"]
+    assert list(option_defaults(method)) == [
+        "power",
+        "kind",
+        "knots",
+        "tolerance",
+        "max_iterations",
+    ]
     halved = method(stack(), 3, power=0.5)
     np.testing.assert_allclose(halved.basis, rjax.l2p_2dpca(stack(), 3, 0.5).basis, atol=1e-6)
     capped = method(stack(), 3, kind="cap", knots=np.array([0, 1.1]))

@@ -14,7 +14,13 @@ TALL, WIDE, IMAGES = (90, 8), (32, 70), (40, 8, 6)
 CASES = [(name, shape) for name in ("omrpca", "wpca") for shape in (TALL, WIDE)]
 CASES += [
     (name, IMAGES)
-    for name in ("omf_2dpca", "l2p_2dpca", "capped_2dpca", "capped_bilateral_2dpca", "nuclear_2dpca")
+    for name in (
+        "omf_2dpca",
+        "l2p_2dpca",
+        "capped_2dpca",
+        "capped_bilateral_2dpca",
+        "nuclear_2dpca",
+    )
 ]
 CASES += [("capped_2dpca", (10, 2, 50)), ("nuclear_2dpca", (40, 2, 6))]
 
@@ -62,7 +68,10 @@ def test_tracked_axes_give_the_fit_of_exact_ones(views, name):
     data = np.asarray(data).reshape(len(data), -1)
     assert is_tracked(data.shape, 24)
     for k in (2, 12):
-        model, (basis, history) = getattr(rjax, name)(data, k), transcription(name)(data.astype(float), k)
+        model, (basis, history) = (
+            getattr(rjax, name)(data, k),
+            transcription(name)(data.astype(float), k),
+        )
         assert model.info.objective == close_to(history[-1], rel=1e-4)
         assert np.linalg.svd(basis.T @ np.asarray(model.basis), compute_uv=False).min() > 0.999
 
