@@ -40,7 +40,7 @@ def l2p_2dpca(images, k, p=0.5, tolerance=1e-5):
     return reweighted(images, k, lambda e: e**p, lambda e: e ** (p - 1), "sample", tolerance)
 
 
-def capped_2dpca(images, k, cap=1.5, p=1.0, tolerance=1e-5):
+def capped_2dpca(images, k, cap=1.5, p=0.5, tolerance=1e-5):
     def loss(e):
         return np.minimum(e**p, cap**p)
 

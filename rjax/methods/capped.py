@@ -23,7 +23,7 @@ def capped_2dpca(
     images: ArrayLike,
     k: int,
     cap: ArrayLike = 1.5,
-    p: ArrayLike = 1.0,
+    p: ArrayLike = 0.5,
     *,
     tolerance: ArrayLike = 1e-5,
     max_iterations: int = 200,

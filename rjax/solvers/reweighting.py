@@ -36,6 +36,7 @@ Fit = TypeVar("Fit")
 # From squared errors, and those of the first step: the next weights and the objective.
 Rule = Callable[[Array, Array], tuple[Array, Array]]
 
+_JITTER = 8  # rounding units by which a sum of losses varies at a fixed point
 _EXACT_FIT = 100  # rounding units of a sample, within which its error is zero
 # Sums of scatter matrices serve while errors and eigenvalues are this far above their rounding.
 _ERROR_MARGIN, _VALUE_MARGIN = 3000, 300
@@ -127,6 +128,7 @@ class State(NamedTuple, Generic[Fit]):
     summary: Array
     objective: Array
     step_size: Array
+    change: Array  # of the weights
 
 
 def alternate(
@@ -151,15 +153,19 @@ def alternate(
         if summary is not None:
             kept = fallback(jnp.isinf(state.objective), lambda: summary(errors), kept)
         proposed, objective = rule(errors, kept)
+        level = settled(state.objective, objective, jnp.maximum(tolerance, jitter))
         # A loss that is concave in the squared error never rises. Others can, and need damping.
-        done = settled(state.objective, objective, tolerance)
-        size = jnp.where(~done & (objective > state.objective), 0.5, 1) * state.step_size
+        size = jnp.where(~level & (objective > state.objective), 0.5, 1) * state.step_size
         weights = size * safe_divide(proposed, proposed.sum()) + (1 - size) * state.weights
-        return State(fit, state.weights, weights, kept, objective, size), objective, done
+        # A tolerance that the objective cannot resolve is met once the weights come no closer.
+        change = abs(weights - state.weights).sum()
+        done = level & ((tolerance > jitter) | (change >= state.change))
+        return State(fit, state.weights, weights, kept, objective, size, change), objective, done
 
+    jitter = _JITTER * epsilon(weights)
     nothing, one = jnp.zeros_like(weights), jnp.ones((), weights.dtype)
     blank = one if summary is None else jnp.zeros_like(jax.eval_shape(summary, squares))
-    first = State(unset, nothing, weights / weights.sum(), blank, jnp.inf * one, one)
+    first = State(unset, nothing, weights / weights.sum(), blank, jnp.inf * one, one, one)
     return iterate(step, first, max_iterations)
 
 

@@ -19,6 +19,7 @@ from rjax.core.numerics import epsilon
 # Tracking pays once rows are this many times as long as the block of axes. Where there are many
 # times more rows than that, the decomposition hardly counts and it takes the second ratio.
 _BEATS_DECOMPOSING, _BEATS_FORMING, _TALL = 2, 8, 10
+_SMALL_MATRIX = 64  # up to this size a decomposition costs no more than a cycle's overheads
 _PRODUCTS = 2  # for each rotation to the Ritz vectors, which costs about as much as they do
 _MOST_CYCLES = 100
 _ROUNDING = 8  # rounding units of the largest eigenvalue, by which the others jitter
@@ -35,7 +36,7 @@ def is_tracked(shape: tuple[int, ...], width: int) -> bool:
     """Whether following `width` axes of such rows is cheaper than finding them afresh."""
     n, m = math.prod(shape[:-1]), shape[-1]
     ratio = _BEATS_FORMING if n >= _TALL * m else _BEATS_DECOMPOSING
-    return min(n, m) > ratio * (width + OVERSAMPLING)
+    return min(n, m) > max(ratio * (width + OVERSAMPLING), _SMALL_MATRIX)
 
 
 def padded(k: int, samples: Array) -> Components:
