@@ -7,9 +7,17 @@ import pytest
 import rjax
 from rjax.core.contract import traits
 
-ON_IMAGES = [name for name, f in rjax.METHODS.items() if traits(f).takes == "images"]
+
+def cauchy(error, scale=1.0):
+    return jax.numpy.log1p((error / scale) ** 2)
+
+
+# A user's loss makes the same promises as any method.
+METHODS = rjax.METHODS | {"own_loss": rjax.from_loss(cauchy, per="row")}
+TWO_SIDED = ["capped_bilateral_2dpca"]
+ON_IMAGES = [name for name, f in METHODS.items() if traits(f).takes == "images"]
 KERNEL = ["kpca", "weighted_kpca", "rwkpca"]
-ON_VECTORS = [name for name in rjax.METHODS if name not in ON_IMAGES + KERNEL]
+ON_VECTORS = [name for name in METHODS if name not in ON_IMAGES + KERNEL]
 SPARSE = ["spca", "jspca", "spl_omspca"]
 
 

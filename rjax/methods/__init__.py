@@ -33,6 +33,7 @@ METHODS: dict[str, Callable[..., Model]] = {
     "tl1_2dpca": g2dpca.tl1_2dpca,
     "l2p_2dpca": l2p_2dpca.l2p_2dpca,
     "capped_2dpca": capped.capped_2dpca,
+    "capped_bilateral_2dpca": capped.capped_bilateral_2dpca,
     "nuclear_2dpca": nuclear_2dpca.nuclear_2dpca,
     "pca": pca.pca,
     "pca_l1": gc2dpca.pca_l1,

@@ -13,9 +13,11 @@ from rjax.core import batching, jit
 from rjax.core.contract import traits
 from tests.helpers import (
     KERNEL,
+    METHODS,
     ON_IMAGES,
     ON_VECTORS,
     SPARSE,
+    TWO_SIDED,
     assert_finite,
     assert_lowers_at_full_precision,
     assert_same_columns,
@@ -26,14 +28,18 @@ from tests.helpers import (
 
 K = 3
 every_method = pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in rjax.METHODS]
+    "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in METHODS]
 )
 # Its iteration descends nothing, and need not settle where the errors are all zero.
 jspca_may_wander = pytest.mark.filterwarnings("ignore:jspca did not converge")
 
 
 def fit(name, data, k=K, **options):
-    return rjax.METHODS[name](data, k, **options)
+    return METHODS[name](data, k, **options)
+
+
+def basis_of(model):
+    return getattr(model, "right", model).basis
 
 
 def features(name, data):
@@ -46,7 +52,8 @@ def test_shapes_dtype_and_repeatability(name):
     assert model.info.converged
     assert model.info.rank == K
     assert {leaf.dtype.name for leaf in jax.tree.leaves(model)} <= {"float32", "int32", "bool"}
-    assert rjax.transform(model, stack()).shape == ((40, 8, K) if name in ON_IMAGES else (40, K))
+    rows = (K,) if name in TWO_SIDED else (8,) if name in ON_IMAGES else ()
+    assert rjax.transform(model, stack()).shape == (40, *rows, K)
     assert rjax.reconstruct(model, stack()).shape == (40, 8, 6)
     spread = np.linalg.norm((stack() - stack().mean(0)).reshape(40, -1), axis=1).mean()
     assert rjax.metrics.arce(model, stack()) < 0.8 * spread
@@ -61,7 +68,7 @@ def test_jit_and_vmap_equal_plain_calls_and_contain_a_bad_member(name):
     assert batch.info.converged.tolist() == batch.info.finite.tolist() == [True, False, True]
     # Rounding decides whether JSPCA takes one more step, which may be as long as its tolerance.
     tolerance = 1e-2 if name == "jspca" else 1e-3
-    assert_same_columns(batch.basis[2], fit(name, stack(2)).basis, tolerance)
+    assert_same_columns(basis_of(batch)[2], basis_of(fit(name, stack(2))), tolerance)
 
 
 def test_jit_of_a_function_that_closes_over_the_images():
@@ -85,7 +92,7 @@ def test_scale_does_not_matter(name):
 
 @every_method
 def test_continuous_options_do_not_recompile(name):
-    parameters = inspect.signature(rjax.METHODS[name]).parameters.values()
+    parameters = inspect.signature(METHODS[name]).parameters.values()
     options = {p.name: p.default for p in parameters if isinstance(p.default, float)}
     options |= {"gamma": 0.1} if name in KERNEL else {}
     fit(name, stack(), **options)
@@ -114,7 +121,7 @@ def test_samples_transform_alike_together_singly_and_reversed(name):
 @every_method
 def test_only_nested_models_truncate(name):
     model = fit(name, stack())
-    assert model.info.nested == traits(rjax.METHODS[name]).nested
+    assert model.info.nested == traits(METHODS[name]).nested
     if not model.info.nested:
         with pytest.raises(ValueError, match="fit it again"):
             rjax.truncate(model, 2)
@@ -152,18 +159,18 @@ def test_low_rank_data_reports_its_rank(name, rank):
     assert_finite((model, rjax.reconstruct(model, images)))
     assert model.info.rank == (K if name in KERNEL and rank else rank)
     if name not in KERNEL + SPARSE:
-        assert skew(model.basis) < 1e-5
-    if name not in KERNEL + SPARSE + ["g2dpca"]:
+        assert skew(basis_of(model)) < 1e-5
+    if name not in KERNEL + SPARSE + TWO_SIDED + ["g2dpca"]:
         np.testing.assert_allclose(rjax.reconstruct(model, images), images, atol=2e-4)
 
 
 @pytest.mark.parametrize("name", ON_IMAGES + ON_VECTORS)
 def test_one_sample_and_a_full_basis(name):
-    sample = stack()[:1, :1, :K]
+    sample = stack()[:1, : K if name in TWO_SIDED else 1, :K]
     model = fit(name, sample)
     assert_finite(model)
     assert model.info.rank == 0
-    assert name in SPARSE or skew(model.basis) < 1e-5
+    assert name in SPARSE or skew(basis_of(model)) < 1e-5
     np.testing.assert_allclose(rjax.reconstruct(model, sample), sample, atol=1e-6)
 
 

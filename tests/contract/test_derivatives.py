@@ -7,11 +7,12 @@ import pytest
 
 import rjax
 from rjax.core.contract import option_defaults
-from tests.helpers import assert_finite, close_to, stack
+from tests.helpers import METHODS, assert_finite, close_to, stack
 
 K, STEP = 3, 1e-5
 # Where the exact problem has kinks at the solution, the smoothed one is checked.
 SMOOTHED = {name: {"smoothing": 0.5} for name in ("gc2dpca", "pca2d_l1", "pca_l1")}
+SMOOTHED["nuclear_2dpca"] = {"smoothing": 0.5}
 # Options that are not checked at their default, because that lies on a bound or has none.
 INTERIOR = {"g2dpca": {"s": 1.5, "p": 1.8}}
 
@@ -20,7 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::rjax.Converg
 
 def measure_for(name):
     """A number that depends on all of the fit, and the point at which to differentiate it."""
-    method = rjax.METHODS[name]
+    method = METHODS[name]
     defaults = option_defaults(method)
     # SPL-OMSPCA's objective is level to rounding while its basis is still on the move.
     exact = {"tolerance": 0.0 if name == "spl_omspca" else 1e-15, "max_iterations": 5000}
@@ -39,7 +40,7 @@ def measure_for(name):
     return measure, {"data": stack(dtype=float), "options": options}
 
 
-@pytest.mark.parametrize("name", rjax.METHODS)
+@pytest.mark.parametrize("name", METHODS)
 def test_derivative_matches_finite_differences(x64, name):
     measure, point = measure_for(name)
     jacobian = jax.jit(jax.jacrev(measure))(point)
@@ -55,13 +56,13 @@ def test_derivative_matches_finite_differences(x64, name):
             assert np.vdot(slope, direction) == close_to(difference, rel=1e-2, abs=2e-3)
 
 
-@pytest.mark.parametrize("name", rjax.METHODS)
+@pytest.mark.parametrize("name", METHODS)
 def test_gradient_is_finite_for_constant_columns_and_under_vmap(name):
     members = np.stack([stack(0), stack(1)])
     members[0, :, :, :2] = 7
 
     def error(images):
-        return rjax.metrics.arce(rjax.METHODS[name](images, K), stack(2))
+        return rjax.metrics.arce(METHODS[name](images, K), stack(2))
 
     gradients = jax.jit(jax.vmap(jax.grad(error)))(members)
     assert_finite(gradients)
