@@ -14,7 +14,9 @@ _MOST_THREADS = 4  # beyond that they queue for the GIL
 
 def as_completed(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """The jobs' results as they come. Only a few jobs run ahead of the caller."""
-    threads, x64 = min(os.cpu_count() or 1, _MOST_THREADS), jax.config.values["jax_enable_x64"]
+    # The spare thread keeps a core busy while another waits for a program that two methods share.
+    threads = min((os.cpu_count() or 1) + 1, _MOST_THREADS)
+    x64 = jax.config.values["jax_enable_x64"]
 
     def run(job: Callable[[], Any]) -> Any:
         with jax.enable_x64(x64):
