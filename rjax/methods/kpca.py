@@ -119,7 +119,7 @@ def rwkpca(
 
 @fitter
 def _fit_plain(samples: Array, options: KernelOptions, k: Components) -> Solved:
-    return _weighted_kpca(KernelSpace.of(samples, options), jnp.ones_like(samples[:, 0]), k)
+    return _decompose(KernelSpace.of(samples, options), jnp.ones_like(samples[:, 0]), k)
 
 
 class _State(NamedTuple):
@@ -143,7 +143,7 @@ def _fit_robust(
 
     equal = _State(jnp.ones_like(samples[:, 0]), jnp.int32(0))
     end, progress = iterate(step, equal, max_iterations, record=False)
-    model, found = _weighted_kpca(space, end.weights, k)
+    model, found = _decompose(space, end.weights, k)
     info = replace(
         model.info,
         converged=model.info.converged & progress.converged,
@@ -185,7 +185,7 @@ class _Found(NamedTuple):
     whitening: Array | None
 
 
-def _weighted_kpca(space: KernelSpace, weights: Array, k: Components) -> Solved:
+def _decompose(space: KernelSpace, weights: Array, k: Components) -> Solved:
     solve = leading_eigenpairs if space.whitening is None else principal_axes
     axes = solve(_centred_and_weighted(space, weights), k)
     return Solved(_model(space, weights, axes, k), _Found(axes, space.whitening))
@@ -220,7 +220,9 @@ def _follow_plain(
     solved: Solved, samples: Array, options: KernelOptions, k: Components
 ) -> KernelModel:
     space = KernelSpace.of(samples, options, solved.state.whitening)
-    return _follow_axes(solved, space, jnp.ones_like(samples[:, 0]), k)
+    return _follow_axes(
+        solved.state.axes, solved.model.info, space, jnp.ones_like(samples[:, 0]), k
+    )
 
 
 @_fit_robust.derivative
@@ -232,20 +234,20 @@ def _follow_robust(
     weights = implicit.fixed_point(
         lambda w: _biweights(distances_from_mean(w), space.rounding)[0], solved.model.info.weights
     )
-    model = _follow_axes(solved, space, weights, k)
-    return replace(model, info=replace(model.info, weights=weights))
+    info = replace(solved.model.info, weights=weights)
+    return _follow_axes(solved.state.axes, info, space, weights, k)
 
 
-def _follow_axes(solved: Solved, space: KernelSpace, weights: Array, k: Components) -> KernelModel:
-    matrix, axes = _centred_and_weighted(space, weights), solved.state.axes
+def _follow_axes(
+    axes: Eigenpairs, info: Info, space: KernelSpace, weights: Array, k: Components
+) -> KernelModel:
+    matrix = _centred_and_weighted(space, weights)
     if space.whitening is None:
         values, vectors = implicit.eigh((matrix + matrix.T) / 2)
-        values, vectors = (
-            values[: k.width],
-            implicit.turning_with(vectors[:, : k.width], axes.vectors),
-        )
+        values = values[: k.width]
+        vectors = implicit.turning_with(vectors[:, : k.width], axes.vectors)
     else:
         values, vectors = implicit.principal_axes(matrix, axes.vectors)
     model = _model(space, weights, axes._replace(values=values, vectors=vectors), k)
     objective = model.info.objective  # type: ignore[union-attr]
-    return replace(model, info=replace(solved.model.info, objective=objective))
+    return replace(model, info=replace(info, objective=objective))

@@ -1,20 +1,23 @@
 """Entropy-weighted kernel PCA. Equation numbers are the paper's."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
+from rjax.core.components import Components
 from rjax.core.contract import Solved, fitter, forwards_options, method
 from rjax.core.linalg import eigh, gram
 from rjax.core.models import Info, KernelModel
-from rjax.core.numerics import centre, safe_sqrt
+from rjax.core.numerics import centre, safe_divide, safe_sqrt
 from rjax.methods.wpca import (
     Start,
     check_options,
     entropy_pca,
     first_weights,
+    follow_entropy_pca,
     warn_of_collapse,
 )
 from rjax.solvers.kernel_matrix import KernelOptions, KernelSpace, check_kernel
@@ -80,9 +83,9 @@ def weighted_kpca(
         "A robust weighted kernel principal component analysis algorithm"
         (一种鲁棒的加权核主成分分析算法).
     """
-    samples, options, _ = check_kernel(data, k, **kernel)
+    samples, options, components = check_kernel(data, k, **kernel)
     numbers = check_options(samples, temperature, start, tolerance, max_iterations)
-    model = _fit(samples, options, *numbers, k=k, start=start, max_iterations=max_iterations)
+    model = _fit(samples, options, components, *numbers, start=start, max_iterations=max_iterations)
     warn_of_collapse(model.info, k)
     return model
 
@@ -109,10 +112,10 @@ class _Found(NamedTuple):
 def _fit(
     samples: Array,
     options: KernelOptions,
+    k: Components,
     temperature: Array,
     tolerance: Array,
     *,
-    k: int,
     start: Start,
     max_iterations: int,
 ) -> Solved:
@@ -123,7 +126,7 @@ def _fit(
         frame = space.whitening @ root.axes * root.lengths[None]
     columns, weights = _columns(space, frame), first_weights(centre(samples).deviations, start)
     fit = entropy_pca(columns, weights, temperature, tolerance, k, max_iterations, False)
-    rank = jnp.minimum(fit.rank(len(samples) * space.averaged_rounding**2), k)
+    rank = jnp.minimum(fit.rank(len(samples) * space.averaged_rounding**2), k.k)
     info = Info.of_loop(fit.progress, rank, space.true_units**2, weights=fit.weights)
     return Solved(_model(space, frame, fit.basis, info), _Found(fit.basis, space.whitening, root))
 
@@ -139,3 +142,28 @@ def _model(space: KernelSpace, frame: Array | None, alpha: Array, info: Info) ->
     basis = alpha - alpha.mean(0, keepdims=True) if frame is None else frame @ alpha
     basis = jnp.where(jnp.arange(basis.shape[1])[None] < info.rank, basis, 0)
     return space.model(basis, space.true_units, None, info.weights, info)  # type: ignore[arg-type]
+
+
+@_fit.derivative
+def _follow(
+    solved: Solved,
+    samples: Array,
+    options: KernelOptions,
+    _: Components,
+    temperature: Array,
+    *__: Array,
+    start: Start,
+    max_iterations: int,
+) -> KernelModel:
+    alpha, whitening, root = solved.state
+    space, frame = KernelSpace.of(samples, options, whitening), None
+    if space.whitening is not None:
+        scatter = gram(space.centred() @ space.whitening @ root.axes)
+        sums = root.lengths[:, None] + root.lengths[None]
+        change = safe_divide(scatter - lax.stop_gradient(scatter), sums)  # of its square root
+        frame = space.whitening @ root.axes @ (jnp.diag(root.lengths) + change)
+    weights = first_weights(centre(samples).deviations, start)
+    fit = follow_entropy_pca(_columns(space, frame), weights, temperature, alpha)
+    objective = fit.objective * space.true_units**2
+    info = replace(solved.model.info, objective=objective, weights=fit.weights)
+    return _model(space, frame, fit.basis, info)

@@ -191,5 +191,6 @@ def test_derivative_of_features_matches_finite_differences(x64, name, form):
         model = rjax.METHODS[name](x, 3, **options)
         return jnp.vdot(rjax.transform(model, x), probe) + model.info.objective.sum()
 
-    difference = (measure(1e-5) - measure(-1e-5)) / 2e-5
+    # With a shorter step, where the fits happen to stop would show in the difference.
+    difference = (measure(1e-4) - measure(-1e-4)) / 2e-4
     assert jax.jit(jax.grad(measure))(0.0) == close_to(difference, rel=2e-3)
