@@ -173,4 +173,11 @@ def test_outlier_map_names_crowded_outliers(legible):
 @pytest.mark.slow
 def test_landscape(images, legible):
     found = rjax.explore_s(images, 3)
-    assert f"best: S = {float(found.s):.2f}" in legible(plots.landscape(found))
+    assert f"best: S = {float(found.s):.3g}" in legible(plots.landscape(found))
+    both = rjax.explore(rjax.capped_2dpca, images, 3, {"p": (0.5, 2), "cap": (1, 4)})
+    figure = plots.landscape(both)
+    assert {"p", "cap", "start 1"} <= set(legible(figure))
+    star = figure.axes[1].lines[-1].get_xydata()
+    np.testing.assert_allclose(star, [[both.options["cap"], both.value]])
+    with pytest.raises(rjax.InputError, match="single option"):
+        plots.landscape(both, [1, 2], [3, 4])
