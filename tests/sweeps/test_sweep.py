@@ -188,6 +188,20 @@ def test_the_explorer_is_a_column():
     assert table.test_arce[0] == close_to(rjax.metrics.arce(found.model, seen[0][1].test), rel=1e-4)
 
 
+@pytest.mark.slow
+def test_any_exploration_is_a_column_and_a_bilateral_method_takes_pairs():
+    cauchy = rjax.from_loss(lambda error, scale=1.0: jnp.log1p((error / scale) ** 2))
+    methods = {
+        "explored": lambda x, k: rjax.explore(cauchy, x, k, {"scale": (0.5, 4)}),
+        "bilateral": ("capped_bilateral_2dpca", {"k": [2, (3, 2)]}),
+    }
+    table, seen = seen_by_metric(methods, k=3, seeds=1)
+    assert 0.5 <= table.chosen_scale[0] <= 4
+    assert table.k.tolist() == [3, 2, "3x2"]
+    expected = [close_to(rjax.metrics.arce(m, trial.test), rel=1e-4) for m, trial in seen]
+    assert table.test_arce.tolist() == expected
+
+
 def test_methods_get_a_key_and_labels_if_they_need_them():
     got = []
 
