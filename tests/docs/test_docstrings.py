@@ -49,6 +49,10 @@ def arguments(value):
         names = []
     elif hasattr(value, "get_params"):
         names = ["n_components"]  # an estimator's other options are described by its method
+    elif inspect.isfunction(value):
+        # As written: options that it forwards are described once, by the function that takes them.
+        own = inspect.getargs(inspect.unwrap(value).__code__)
+        names = [*own.args, *filter(None, [own.varargs, own.varkw])]
     else:
         names = inspect.signature(value).parameters
     return [name for name in names if not name.startswith("_")]
@@ -63,7 +67,8 @@ def test_a_public_module_lists_its_names(module):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_public_name_is_documented(name):
     value = pkgutil.resolve_name(name)
-    assert not callable(value) or lacks(value) == []
+    missing = lacks(value) if callable(value) else []
+    assert not missing, f"{name} lacks {', '.join(missing)}"
 
 
 def test_the_api_page_includes_every_public_module():
