@@ -28,7 +28,6 @@ from rjax.core.models import KernelModel, Model, TwoSidedModel
 from rjax.core.precision import precision_of
 from rjax.diagnostics import explained_variance
 from rjax.methods import METHODS
-from rjax.methods.capped import capped_bilateral_2dpca
 from rjax.methods.two_sided import two_sided
 
 __all__ = [
@@ -399,7 +398,9 @@ JointNorm2DPCA = _define("JointNorm2DPCA", METHODS["joint_norm_2dpca"])
 TL12DPCA = _define("TL12DPCA", METHODS["tl1_2dpca"])
 L2P2DPCA = _define("L2P2DPCA", METHODS["l2p_2dpca"])
 Capped2DPCA = _define("Capped2DPCA", METHODS["capped_2dpca"])
-CappedBilateral2DPCA = _define("CappedBilateral2DPCA", capped_bilateral_2dpca, _Bilateral)
+CappedBilateral2DPCA = _define(
+    "CappedBilateral2DPCA", METHODS["capped_bilateral_2dpca"], _Bilateral
+)
 Nuclear2DPCA = _define("Nuclear2DPCA", METHODS["nuclear_2dpca"])
 PCA = _define("PCA", METHODS["pca"])
 PCAL1 = _define("PCAL1", METHODS["pca_l1"])
