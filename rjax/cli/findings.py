@@ -128,7 +128,7 @@ class _Changes:
         return pd.concat(self._chunks)
 
     def _ending(self) -> list[str]:
-        lost = f"{len(self._lost)} beyond repair, and left as they are: {', '.join(self._lost)}"
+        lost = f"{len(self._lost)} beyond repair, which keep their values: {listing(self._lost)}"
         return [lost] if self._lost else []
 
 

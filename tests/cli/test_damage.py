@@ -16,6 +16,7 @@ import rjax
 from tests.cli.helpers import contents, refusal, run
 
 pytestmark = pytest.mark.xdist_group("repair")
+FEW_ALARMS = ("--false-alarms", 0.001)  # the default allows about one among 80 rows
 
 
 def assert_repaired(images, scene, tolerance=5):
@@ -183,7 +184,7 @@ def test_a_tables_wrong_cells_are_named(cars):
 
 
 def test_a_repaired_table_is_otherwise_as_typed(cars):
-    output = run("repair", "cars.csv", "--out", "fixed.csv", "--report", "changes.csv")
+    output = run("repair", "cars.csv", *FEW_ALARMS, "--out", "fixed.csv", "--report", "changes.csv")
     assert "row car 7 (line 9), weight: 21 -> " in output
     old, new = (pd.read_csv(name, dtype=str, na_filter=False) for name in ("cars.csv", "fixed.csv"))
     assert np.argwhere(old != new).tolist() == [[7, 1], [9, 2]]
