@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     start: int
     head: np.ndarray
     set_aside: dict[str, str]
+    padded: bool  # whether spaces follow delimiters; to look for them slows pandas by a third
 
 
 def split(lines: list[str], delimiter: str) -> list[list[str]]:
@@ -85,8 +86,9 @@ def find_layout(text: Text, header: bool | None, decimal: str | None, gaps: set[
     width = max([width, *(len(row) for i, row in rows.items() if i >= start)])
     cells = np.array([row + [""] * (width - len(row)) for row in head.values()], object)
     above = {f"line {i + 1}": "above the data" for i in rows if i < start and i != title}
-    padded = titles + [""] * (width - len(titles)) if titles else None
-    return Layout(delimiter, decimal, padded, start, cells.reshape(-1, width), above)
+    all_titles = titles + [""] * (width - len(titles)) if titles else None
+    padded = any(f"{delimiter} " in line for line in lines)
+    return Layout(delimiter, decimal, all_titles, start, cells.reshape(-1, width), above, padded)
 
 
 def _top_rows(

@@ -100,7 +100,7 @@ def _parse(text: Text, layout: Layout, gaps: set[str], labels: object) -> pd.Dat
                 names=range(width),
                 skiprows=layout.start,
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=layout.padded,
                 decimal=decimal,
                 na_values=gaps - classes,
                 keep_default_na=False,
@@ -128,6 +128,8 @@ def _sample_rows(
         counts += _filled(field)
     keep, others = counts > 0, _interruptions(fields, layout.titles)
     keep[list(others)] = False
+    for row in np.flatnonzero(counts == 1) if fields[0].dtype == object else ():
+        keep[row] &= not fields[0][row].isspace()
     for row in filter(keep.__getitem__, range(len(keep) - 1, 0, -1)):
         if not (why := _footer(fields, row, keep, counts[row] == 1 < counts.max())):
             break

@@ -58,6 +58,8 @@ def assert_sizes(dataset):
         "u,v,w,kind\n" + "".join(f"{i},{line}\n" for i, line in enumerate(CSV.split(), 1)),
         "400,410,420,class\n" + CSV,
         CSV.replace("\n", "\r"),
+        CSV.replace("b\n", "b\n   \n"),
+        "  " + CSV.replace("\n", ", \n  "),
         CSV.replace("\n", "\r\r\n"),
         CSV.replace(",", "|").replace("1000.5", "1'000.5"),
         CSV.replace("1000.5", '"1,000.5"').replace("7", "７"),
