@@ -59,7 +59,7 @@ from .methods.spl_omspca import spl_omspca as spl_omspca
 from .methods.two_sided import two_sided as two_sided
 from .methods.weighted_kpca import weighted_kpca as weighted_kpca
 from .methods.wpca import wpca as wpca
-from .restoration.inference import Reference as Reference
+from .restoration.reference import Reference as Reference
 from .restoration.repair import fit_repair as fit_repair
 from .restoration.repair import outliers as outliers
 from .restoration.repair import repair as repair

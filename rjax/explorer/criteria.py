@@ -19,7 +19,7 @@ from rjax.core.models import Model
 from rjax.core.numerics import centre, safe_divide
 from rjax.core.projection import transform
 from rjax.noise import Noise
-from rjax.restoration.repair import look_clean
+from rjax.restoration.screening import look_clean
 from rjax.solvers.reweighting import robust_start
 
 _SHARPNESS = 5.0  # of the neighbour softmax, per typical squared distance to the nearest

@@ -1,153 +1,151 @@
-"""Finding corrupted samples, and repairing images."""
+"""Finding corrupted samples, and repairing them."""
 
-import math
-
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.errors import InputError
-from rjax.restoration import inference, tables
-from rjax.restoration.inference import Assessment, Reference
+from rjax.restoration import tables
+from rjax.restoration.images import fit_images, image_outliers, repair_images
+from rjax.restoration.reference import FALSE_ALARMS, Reference
 from rjax.restoration.results import Outliers, Repair
-from rjax.restoration.tables import TableReference
-
-_GLANCED = 200  # images are enough to estimate a mean error
+from rjax.restoration.stacks import Stack
 
 
 def fit_repair(
-    data: ArrayLike,
+    data: ArrayLike | None = None,
     *,
     mask: ArrayLike | None = None,
-    false_alarms: float = 0.01,
+    false_alarms: float = FALSE_ALARMS,
     progress: bool = True,
-) -> Reference | TableReference:
-    """Learn what sound images look like from aligned ones, of which many may be damaged.
+    images: ArrayLike | None = None,
+) -> Reference | tables.TableReference:
+    """Learn what clean samples look like, to judge and repair new ones by.
 
-    A large set is sampled evenly: see `reference_size`. `mask` is as in `repair`.
+    The samples need not all be clean: their own damage is found and set aside. Of a long set of
+    images, a fixed random sample is kept: at most 1,000 images or 2²⁶ values, but at least 8 images.
+
+    Args:
+        data: At least 3 aligned images, or a table, as for `repair`.
+        mask: The damaged pixels, (n, h, w) or (h, w), if they are known. No others are sought.
+        false_alarms: The share of clean samples that the reference is to flag.
+        progress: Show a progress bar on standard error once a call has taken two seconds.
+        images: Another name for `data`.
+
+    Returns:
+        A reference, to pass as `model=` to `outliers` and `repair`. `save_model` stores it.
+
+    Example:
+        >>> import rjax
+        >>> images = rjax.datasets.views(4, 5, 16).data
+        >>> reference = rjax.fit_repair(images)
+        >>> rjax.outliers(0 * images[:1], model=reference).flagged.tolist()
+        [True]
     """
+    data = _either(data, images)
     if tables.takes(data):
         return tables.learn(data, mask=mask, false_alarms=false_alarms)
-    planes, known = _planes(data, mask)
-    return _learn(planes, known)[0]
+    return fit_images(Stack(data, mask), _rate(false_alarms), progress)
 
 
 def outliers(
     data: ArrayLike,
     *,
-    model: Reference | TableReference | None = None,
+    model: Reference | tables.TableReference | None = None,
     false_alarms: float | None = None,
     progress: bool = True,
 ) -> Outliers:
-    """Score aligned images (n, h, w[, c]), or the rows of a table, and flag the corrupted ones.
+    """Score samples by their evidence of damage, and flag the corrupted ones.
 
-    Images are judged against each other, or against a `model` from `fit_repair`.
+    This is the inference of `repair`, without the fill.
+
+    Args:
+        data: Aligned images or a table, as for `repair`.
+        model: A reference from `fit_repair` to judge by, in place of the other samples.
+        false_alarms: The share of clean samples to flag. By default the reference's, or 0.01.
+        progress: Show a progress bar on standard error once a call has taken two seconds.
+
+    Returns:
+        Each sample's score and flag, and each pixel's residual and probability of damage.
+
+    Example:
+        >>> import rjax
+        >>> images = rjax.datasets.views(4, 5, 16).data.copy()
+        >>> images[3, ::2, ::2], images[3, 1::2, 1::2] = 0, 255
+        >>> int(rjax.outliers(images).score.argmax())
+        3
     """
     if tables.takes(data, model):
         return tables.examine(data, model=model, false_alarms=false_alarms).as_outliers()
-    planes, _ = _planes(data, None)
-    reference, found = _assess(planes, None, model)
-    residual = planes - (reference.low + reference.span * found.expected)
-    return Outliers(
-        found.score,
-        found.score > 1,
-        _interleaved(residual, np.ndim(data)),
-        found.damaged[:, 0],
-        found.belief[:, 0],
-    )
+    rate = None if false_alarms is None else _rate(false_alarms)
+    return image_outliers(Stack(data), model, rate, progress)
 
 
 def repair(
-    data: ArrayLike,
+    data: ArrayLike | None = None,
     *,
     mask: ArrayLike | None = None,
-    model: Reference | TableReference | None = None,
+    model: Reference | tables.TableReference | None = None,
     false_alarms: float | None = None,
     progress: bool = True,
+    images: ArrayLike | None = None,
 ) -> Repair:
-    """Find the damaged pixels of aligned images, and refill them from the other images.
+    r"""Find the damaged pixels of aligned images, or cells of a table, and refill them.
+
+    The method for images is this library's own. An image $x$ is predicted as $\sum_j a_j y_j$ from the other
+    images $y_j$, as repaired, with $\sum_j a_j = 1$, and $r$ is its residual. The coefficients and
+    the mask $m$ are updated in turn, the first by ridge regression on the unmasked pixels, and the
+    second by mean-field steps on the energy
+
+    $$
+    \sum_p (1 - m_p) \big[\rho(r_p / \sigma_p) + \log \sigma_p + \beta s_p\big]
+    - \sum_p m_p \log h(x_p) + \sum_p b\, m_p - \sum_{p \sim q} J_{pq} m_p m_q .
+    $$
+
+    Here $\rho$ is the negative log density of Student's t, $\sigma_p$ is the usual error at pixel
+    $p$, $s_p$ is $\rho$ of its abrupt and unforeseen jumps to its neighbours, and $h$ is a
+    histogram of this image's damaged values. The mask is accepted only if the mean of $\rho$ or of
+    $s$, in some window, exceeds what the set's clean images show.
 
     Args:
-        data: (n, h, w), or (n, h, w, c) in colour.
-        mask: The pixels to refill, (n, h, w) or (h, w), if they are known. They may hold NaN.
-        model: A reference from `fit_repair` to go by, in place of the other images.
+        data: Images (n, h, w), or (n, h, w, c) in colour, of any real dtype. Anything with a shape
+            and a dtype that can be sliced will do, and is read a chunk at a time. NaN, infinite
+            and masked values are gaps, and are filled. Or a table (n, d), as an array or a
+            DataFrame: the manual's page on tables describes its model.
+        mask: The pixels (n, h, w) or (h, w), or cells (n, d), to refill, if they are known. No
+            other damage is then sought, and every image's score is 0.
+        model: A reference from `fit_repair` to go by, in place of the other samples.
+        false_alarms: The share of clean samples to flag. By default the reference's, or 0.01.
+        progress: Show a progress bar on standard error once a call has taken two seconds.
+        images: Another name for `data`.
+
+    Returns:
+        The repaired data, and what was changed. The data is float32, or float64 if the input needs
+        that. Outside `jit` all arrays are NumPy's.
+
+    Example:
+        >>> import numpy as np
+        >>> import rjax
+        >>> images = rjax.datasets.views(4, 5, 16).data.copy()
+        >>> images[3, 4:8, 4:8] = np.nan
+        >>> fixed = rjax.repair(images)
+        >>> bool(fixed.mask[3, 4:8, 4:8].all()), bool(np.isfinite(fixed.data).all())
+        (True, True)
     """
+    data = _either(data, images)
     if tables.takes(data, model):
         return tables.examine(data, mask=mask, model=model, false_alarms=false_alarms).as_repair()
-    planes, known = _planes(data, mask)
-    reference, found = _assess(planes, known, model)
-    filled, changed = inference.refill(reference, planes, found)
-    return Repair(
-        _interleaved(filled, np.ndim(data)),
-        changed[:, 0],
-        found.belief[:, 0],
-        found.score,
-        found.damaged.any((1, 2, 3)) | (found.score > 1),
-        found.lost,
-    )
+    rate = None if false_alarms is None else _rate(false_alarms)
+    return repair_images(Stack(data, mask), model, rate, progress)
 
 
-def look_clean(images: Array) -> Array:
-    """Marks grey images that show no gross damage at a first glance, in an even sample of them.
-
-    The best tenth of the sample is always marked.
-    """
-    step = -(-len(images) // min(reference_size(images.shape[1:]), _GLANCED))
-    _, found = inference.learn(images[::step, None], None, sweeps=2)
-    clean = ~found.damaged.any((1, 2, 3)) | (found.score <= jnp.quantile(found.score, 0.1))
-    return jnp.zeros(len(images), bool).at[::step].set(clean)
+def _either(data: ArrayLike | None, images: ArrayLike | None) -> ArrayLike:
+    if data is not None and images is None:
+        return data
+    if images is not None and data is None:
+        return images
+    raise TypeError("pass the data once, as the first argument")
 
 
-def reference_size(shape: tuple[int, ...]) -> int:
-    """The most images of this shape in a reference: 2,000, or 2²⁶ values, but at least 8."""
-    return min(max(2**26 // math.prod(shape), 8), 2000)
-
-
-def _learn(planes: Array, known: Array | None) -> tuple[Reference, Assessment]:
-    checks.count(len(planes), "the number of images", least=3, limit="each is judged by the others")
-    step = -(-len(planes) // reference_size(planes.shape[1:]))
-    return inference.learn(planes[::step], None if known is None else known[::step])
-
-
-def _assess(
-    planes: Array, known: Array | None, model: Reference | None
-) -> tuple[Reference, Assessment]:
-    if model is None:
-        model, found = _learn(planes, known)
-        if len(found.score) == len(planes):
-            return model, found
-    if not isinstance(model, Reference):
-        raise TypeError(f"model must be a reference from fit_repair, not {type(model).__name__}")
-    if planes.shape[1:] != (expected := model.habits.residual.shape):
-        raise InputError(
-            f"the reference is for images of (channels, h, w) = {expected}, not {planes.shape[1:]}"
-        )
-    return model, inference.assess(
-        jax.tree.map(lambda leaf: leaf.astype(planes.dtype), model), planes, known
-    )
-
-
-def _planes(images: ArrayLike, mask: ArrayLike | None) -> tuple[Array, Array | None]:
-    """Images as (n, channels, h, w), and the mask as (n, 1, h, w)."""
-    stack = checks.floats(images, "images", finite=mask is None)
-    if stack.ndim not in (3, 4) or (stack.ndim == 4 and stack.shape[3] > 16):
-        raise InputError(
-            f"images must have shape (n, h, w) or (n, h, w, channels), not {stack.shape}"
-        )
-    planes = stack[:, None] if stack.ndim == 3 else stack.transpose(0, 3, 1, 2)
-    if mask is None:
-        return planes, None
-    known = checks.mask(mask, "mask", stack.shape[1:3] if np.ndim(mask) == 2 else stack.shape[:3])
-    xp = jnp if checks.is_traced((stack, known)) else np
-    known = xp.broadcast_to(known, stack.shape[:3])[:, None]
-    if xp is np and known.all():
-        raise InputError("mask covers every pixel, so there is nothing to repair from")
-    checks.floats(xp.where(known, 0, planes), "images, outside the mask")
-    return planes, known
-
-
-def _interleaved(planes: Array, ndim: int) -> Array:
-    return planes[:, 0] if ndim == 3 else planes.transpose(0, 2, 3, 1)
+def _rate(false_alarms: float) -> Array:
+    return checks.number(false_alarms, "false_alarms", np.float32, most=0.5, positive=True)

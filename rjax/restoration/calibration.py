@@ -1,0 +1,104 @@
+"""The one decision: whether an image's evidence of damage exceeds what clean images show.
+
+These are a few numbers for each image, so outside `jit` they are worked out in NumPy.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+
+from rjax.restoration.inference import SEAM_WINDOWS, SURPRISE_WINDOWS, Evidence
+from rjax.restoration.settings import Settings
+from rjax.restoration.stacks import namespace
+
+_CLEAN_SHARE = 0.25  # the search for clean images starts from this quantile
+_TRIMMINGS = 10
+_PRIOR_IMAGES = 3  # the weight of a prior guess, which steadies small sets
+_LEAST_SPREAD = 0.05
+_TAIL_SHARE = 0.1  # of the scores, to which an exponential tail is fitted
+_INDEPENDENT = 4  # the statistics overlap, and raise false alarms as about this many would
+_BLANK_CONTRAST = 0.005  # of a typical image's structure
+_BLANK_SCORE = 100.0
+
+
+class Cutoffs(NamedTuple):
+    """Each statistic's cutoff, the power that gives it the usual spread, and typical structure."""
+
+    statistics: Array
+    powers: Array
+    structure: Array
+
+    def blank(self, evidence: Evidence) -> Array:
+        """Which images are flat or pure noise, where the typical one clearly shows a scene."""
+        featureless = evidence.structure < _BLANK_CONTRAST * self.structure
+        return featureless & (self.structure > evidence.chance)
+
+    def score(self, evidence: Evidence) -> Array:
+        """Each image's strongest statistic, as a multiple of its cutoff."""
+        xp = namespace((self, evidence))
+        score = ((evidence.statistics / self.statistics[None]) ** self.powers[None]).max(1)
+        return xp.where(self.blank(evidence), xp.maximum(score, _BLANK_SCORE), score)
+
+
+def calibrate(
+    statistics: Array,
+    structure: Array,
+    false_alarms: Array | float,
+    settings: Settings,
+    *,
+    against_median: bool = False,
+) -> Cutoffs:
+    """Cutoffs that about `false_alarms` of clean images pass, from a set that may be damaged."""
+    xp = namespace((statistics, false_alarms))
+    gross = _gross_logs(settings)
+    least, most = (gross + np.log(multiple) for multiple in settings.cutoff_range)
+    logs = xp.log(statistics + np.exp(least)[None] / 10)
+
+    # Where even the cleanest images show gross damage, as in a busy video, none sets the standard.
+    mean = xp.quantile(logs, _CLEAN_SHARE, axis=0)
+    most = xp.where(mean < gross, most, gross + np.log(settings.busy_cutoff))
+    spread = xp.full_like(mean, settings.usual_spread)
+    for _ in range(_TRIMMINGS):
+        clean = (logs < xp.clip(mean + settings.trim * spread, least, most)[None]).all(1)[:, None]
+        count = clean.sum()
+        mean = xp.where(count > 0, xp.sum(clean * logs, 0) / xp.maximum(count, 1), mean)
+        squares = (
+            xp.sum(clean * (logs - mean[None]) ** 2, 0) + _PRIOR_IMAGES * settings.usual_spread**2
+        )
+        spread = xp.sqrt(squares / (xp.maximum(count - 1, 0) + _PRIOR_IMAGES))
+        spread = xp.maximum(spread, _LEAST_SPREAD)
+    deviations = settings.tail[0] - settings.tail[1] * xp.log(false_alarms)
+    own = _upper_quantile(logs, false_alarms / _INDEPENDENT, settings)
+    cutoffs = xp.clip(xp.minimum(mean + deviations * spread, own), least, most)
+
+    # Damage can only raise the set's own quantile, so if that is lower the set is clean and it holds.
+    powers = settings.usual_spread / spread
+    excess = _upper_quantile((powers[None] * (logs - cutoffs[None])).max(1), false_alarms, settings)
+    if against_median:  # from which a small class differs too: only seams and gross errors count
+        residuals = [*range(len(SURPRISE_WINDOWS)), -1]
+        least[residuals] = gross[residuals]
+    cutoffs = xp.minimum(xp.maximum(cutoffs + xp.minimum(excess, 0) / powers, least), most)
+    structure = xp.quantile(structure, 1 - _CLEAN_SHARE)
+    return Cutoffs(xp.exp(cutoffs).astype(np.float32), powers.astype(np.float32), structure)
+
+
+def _gross_logs(settings: Settings) -> np.ndarray:
+    """For each statistic, the log of a level that a typical clean image of any set stays under."""
+
+    def by_window(first: float, factor: float, windows: tuple[tuple[int, int], ...]) -> np.ndarray:
+        return first * factor ** np.mean(windows, 1)
+
+    surprise = by_window(*settings.gross_surprise, SURPRISE_WINDOWS)
+    return np.log(
+        [*surprise, *by_window(*settings.gross_seam, SEAM_WINDOWS), settings.gross_misfit]
+    )
+
+
+def _upper_quantile(values: Array, share: Array | float, settings: Settings) -> Array:
+    """The value that `share` of such values exceed, from an exponential fit to their tail."""
+    xp = namespace((values, share))
+    tail = xp.maximum(share, _TAIL_SHARE)
+    threshold = xp.quantile(values, 1 - tail, axis=0)
+    total = xp.maximum(values - threshold[None], 0).sum(0) + _PRIOR_IMAGES * settings.usual_spread
+    return threshold + total / (tail * len(values) + _PRIOR_IMAGES) * xp.log(tail / share)
