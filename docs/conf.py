@@ -21,13 +21,14 @@ exclude_patterns = [".*", "build"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
 nb_execution_mode = "off"  # `make notebooks` stores the outputs
+nb_render_markdown_format = "myst"  # for tables
 
 default_role = "literal"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give shapes, which say more
 napoleon_use_ivar = True
 napoleon_custom_sections = ["Returns"]  # prose, in which a colon does not follow a type
-smartquotes = False  # quotes and double hyphens are often to be typed
+smartquotes_action = "D"  # dashes only, since quotes are often to be typed
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

@@ -17,7 +17,7 @@ _MARKUP = re.compile(
     r"(?P<kept>^ *>>> .*?(?=\n *\n|\Z)|^ *\*+|(\*+)\w[^*`$]*\w\2)"  # examples, *args, emphasis
     r"|^(?P<indent> *)\$\$(?P<display>.+?)\$\$"
     r"|(?P<ticks>`+)(?P<code>.+?)(?P=ticks)"
-    r"|\$(?P<inline>[^$]+)\$"
+    r"|\${1,2}(?P<inline>[^$]+)\${1,2}"
     r"|(?P<plain>[|*]|(?<=\w)_\b)",
     re.M | re.S,
 )
