@@ -23,7 +23,6 @@ _FIT_ROUNDS, _ROUNDS = 2, 12  # of hiding and showing cells, in each of those st
 _FIRST_UNSEEN = 0.3  # the variance that a hidden cell is taken to have at the start
 _FULL_WEIGHT, _ANY_WEIGHT = 4, 3  # see `_weights`
 _FIT_FREEDOM = 8  # of the rows' law, until it has been fitted
-_LEAST_SCALE = 0.1  # of distances: in a table of levels most are nearly zero
 _LEAST_RATIO = np.log(2)  # a smaller one is no slipped digit
 _LEAST_HOLDERS, _APART, _BELIED = 3, 0.5, 4  # see `_placeholders`: cells, and standard deviations
 _LIKELY = 0.3  # under a half: to miss a wrong cell costs more than to refill a right one
@@ -159,9 +158,7 @@ def fit_cells(z: ndarray, scales: Columns) -> tuple[CellModel, list[Gaussian]]:
 
     found = [_candidates(laws[i], z[:, part]) for i, part in enumerate(parts)]
     cells = np.sum(found[0].visible & ~tied[parts[0]], 1)
-    distances = tails.fit_distances(
-        found[0].prediction.distance, np.maximum(cells, 1), _LEAST_SCALE
-    )
+    distances = tails.fit_distances(found[0].prediction.distance, np.maximum(cells, 1))
     errors, spread = np.empty_like(z), np.empty_like(z)
     for part, block in zip(parts, found, strict=True):
         spread[:, part] = block.spread(distances, tied[part])
@@ -186,7 +183,7 @@ def fit_cells(z: ndarray, scales: Columns) -> tuple[CellModel, list[Gaussian]]:
 def _weights(sizes: ndarray) -> ndarray:
     """Full up to a multiple of the median distance, then falling, and none for a gross outlier."""
     kept = sizes <= max(tails.log_limit(sizes, _ANY_WEIGHT), np.quantile(sizes, CORE))
-    weights = kept / np.maximum(sizes, _FULL_WEIGHT * max(np.median(sizes), _LEAST_SCALE))
+    weights = kept / np.maximum(sizes, _FULL_WEIGHT * max(np.median(sizes), tails.LEAST_SCALE))
     return weights / weights.sum()
 
 

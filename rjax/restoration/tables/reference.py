@@ -12,7 +12,7 @@ from rjax.core.stored import stored
 from rjax.restoration.tables.cells import CellModel, expect, fit_cells, judge_cells
 from rjax.restoration.tables.columns import Columns, fit_columns
 from rjax.restoration.tables.gaussian import Gaussian
-from rjax.restoration.tables.rows import RowModel, fit_rows, measured, row_distances
+from rjax.restoration.tables.rows import RowModel, fit_rows, measured
 
 _MOST_ROWS = 3000  # are enough to learn from
 _BATCH = 2**16  # cells judged at once, which keeps the work in the cache
@@ -187,7 +187,7 @@ def _assess(
 
     filled = np.nan_to_num(reference.row_scales.standardise(np.where(gaps, expected, table)))
     limits = cloud.distances.limit(measured(gaps, scales.tied), (1 - _CELL_SHARE) * false_alarms)
-    score = np.sqrt(row_distances(row_laws, cloud.examples, filled, examples) / limits)
+    score = np.sqrt(cloud.distances_of(row_laws, filled, examples) / limits)
     # A residual within its limit says little about a row, and would only blur the ranking.
     excess = verdict.excess.max(1)
     score = np.where(excess > 1, np.maximum(score, excess), score)

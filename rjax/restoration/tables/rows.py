@@ -13,14 +13,16 @@ from rjax.restoration.tables.gaussian import Gaussian, blocks
 
 _RIDGES = np.array([0.05, 0.1, 0.2, 0.4, 1, 3, 20])  # less would make every slight bend an outlier
 _CONCENTRATIONS = 4
-_READMITTED, _LOG_SPREADS = 2, (0.2, 0.6)  # see `tails.log_limit`
+# Rows shape the cloud, or serve as examples, up to so many deviations of the log distance, which
+# count as lying between these bounds.
+_READMITTED, _EXEMPLARY, _LOG_SPREADS = 2, 6, (0.2, 0.6)
+_MOST_ISOLATION = 1.15  # see `_combined`
 _MOST_EXAMPLES = 500
 _NEIGHBOURS, _LEAST_NEIGHBOURS = 0.02, 3  # as a share of the examples, and as a count
 _NEAREST = 0.5  # squared standard deviations: nearer neighbours than that say nothing more
-_LEAST_SCALE = 0.1  # of distances: in a table of levels most are nearly zero
 
 
-@stored("TableRowModel", "mean precision examples distances")
+@stored("TableRowModel", "mean precision examples proportion distances")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class RowModel:
@@ -30,18 +32,24 @@ class RowModel:
         mean: (d,)
         precision: The blocks' inverse covariances, stacked.
         examples: Some usual rows, among which a row's neighbours are sought.
+        proportion: The usual ratio of the distance to neighbours to the Mahalanobis distance.
         distances: The law of a usual row's distance.
     """
 
     mean: ndarray
     precision: ndarray
     examples: ndarray
+    proportion: ndarray
     distances: tails.DistanceLaw
 
     def laws(self, n: int) -> list[Gaussian]:
         """Each block's law for `n` new rows."""
         parts = blocks(len(self.mean))
         return [Gaussian.for_new_rows(n, self.mean[part], self.precision[part]) for part in parts]
+
+    def distances_of(self, laws: list[Gaussian], z: ndarray, chosen: ndarray | None) -> ndarray:
+        """The rows' squared distances. `chosen` says which of them are the examples themselves."""
+        return _combined(_mahalanobis(laws, z), _nearby(self.examples, z, chosen), self.proportion)
 
 
 def fit_rows(z: ndarray, gaps: ndarray, tied: ndarray) -> tuple[RowModel, list[Gaussian], ndarray]:
@@ -65,9 +73,13 @@ def fit_rows(z: ndarray, gaps: ndarray, tied: ndarray) -> tuple[RowModel, list[G
     for _ in range(_CONCENTRATIONS):
         sizes = _mahalanobis(fit(sizes <= np.quantile(sizes, CORE)), z) / cells
     kept = sizes <= max(tails.log_limit(sizes, _READMITTED, _LOG_SPREADS), np.median(sizes))
-    laws, chosen = fit(kept), np.flatnonzero(kept)[:_MOST_EXAMPLES]
-    distances = tails.fit_distances(row_distances(laws, z[chosen], z, chosen), cells, _LEAST_SCALE)
-    model = RowModel(z[kept].mean(0), gaussian.stack_precisions(laws), z[chosen], distances)
+    exemplary = kept | (sizes <= tails.log_limit(sizes, _EXEMPLARY, _LOG_SPREADS))
+    laws, chosen = fit(kept), np.flatnonzero(exemplary)[:_MOST_EXAMPLES]
+    mahalanobis, nearby = _mahalanobis(laws, z), _nearby(z[chosen], z, chosen)
+    proportion = np.asarray(np.median(nearby) / max(np.median(mahalanobis), tails.LEAST_SCALE))
+    distances = tails.fit_distances(_combined(mahalanobis, nearby, proportion), cells)
+    precision = gaussian.stack_precisions(laws)
+    model = RowModel(z[kept].mean(0), precision, z[chosen], proportion, distances)
     return model, laws, chosen
 
 
@@ -76,21 +88,23 @@ def measured(gaps: ndarray, tied: ndarray) -> ndarray:
     return np.maximum(np.sum(~gaps & ~tied, 1), 1)
 
 
-def row_distances(
-    laws: list[Gaussian], examples: ndarray, z: ndarray, chosen: ndarray | None
-) -> ndarray:
-    """The geometric mean of the squared Mahalanobis distance and that to the nearest examples.
+def _combined(mahalanobis: ndarray, nearby: ndarray, proportion: ndarray) -> ndarray:
+    """The geometric mean of the two squared distances.
 
-    The first sees a row that breaks the columns' relations. The second sees one that lies between
-    groups, and spares a small group far out. `chosen` says which rows are examples themselves.
+    Near neighbours spare a small group that lies far out. Far ones add only a little, because the
+    fringe of any cloud has few neighbours.
     """
+    return np.sqrt(mahalanobis * np.minimum(nearby, _MOST_ISOLATION * proportion * mahalanobis))
+
+
+def _nearby(examples: ndarray, z: ndarray, chosen: ndarray | None) -> ndarray:
+    """Each row's mean squared distance to its nearest examples."""
     squares = np.vecdot(examples, examples) - 2 * z @ examples.T
     if chosen is not None:
         squares[chosen, np.arange(len(chosen))] = np.inf
     count = min(max(round(_NEIGHBOURS * len(examples)), _LEAST_NEIGHBOURS), len(examples) - 1)
     squares.partition(count - 1, axis=1)
-    nearby = np.maximum(squares[:, :count].mean(1) + np.vecdot(z, z), 0) + _NEAREST
-    return np.sqrt(_mahalanobis(laws, z) * nearby)
+    return np.maximum(squares[:, :count].mean(1) + np.vecdot(z, z), 0) + _NEAREST
 
 
 def _mahalanobis(laws: list[Gaussian], z: ndarray) -> ndarray:

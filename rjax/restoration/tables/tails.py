@@ -14,7 +14,8 @@ from rjax.restoration.tables.columns import core_spread
 # Degrees of freedom to choose among. Fewer would take the outliers themselves for a tail.
 _FREEDOMS = np.array([8, 11, 15, 20, 30, 50, 100, 200, 500, 1500, 1e4])
 _CELL_FREEDOMS = np.array([4, 5, 6, 8, 11, 15, 20, 30, 50, 100, 500])
-_USUAL = 3  # robust standard deviations of the log distance, up to which a law is fitted
+LEAST_SCALE = 0.1  # of squared distances per cell: in a table of levels most are nearly zero
+_USUAL = 3.5  # robust standard deviations of the log distance, up to which a law is fitted
 _MOST_RESIDUALS = 20_000  # are enough to fit three numbers
 _WRONG_SHARES = 1e-4, 0.3  # the least and the most
 _LEAST_SPREAD = 0.3  # of a column's residuals, beside what the covariance says
@@ -48,7 +49,7 @@ def log_limit(
     return np.exp(np.median(logs) + deviations * np.clip(spread, *bounds))
 
 
-def fit_distances(distances: ndarray, cells: ndarray, least_scale: float) -> DistanceLaw:
+def fit_distances(distances: ndarray, cells: ndarray) -> DistanceLaw:
     """The likeliest law of the usual distances, allowing for the others' being cut off."""
     sizes = np.maximum(distances / cells, 1e-12)
     top = log_limit(sizes, _USUAL)
@@ -66,7 +67,7 @@ def fit_distances(distances: ndarray, cells: ndarray, least_scale: float) -> Dis
                 (fit - rows @ (betaln(counts / 2, freedom / 2) + np.log(kept)), scale, freedom)
             )
     _, scale, freedom = max(fits)
-    return DistanceLaw(np.asarray(max(scale, least_scale)), np.asarray(freedom))
+    return DistanceLaw(np.asarray(max(scale, LEAST_SCALE)), np.asarray(freedom))
 
 
 @stored("TableResidualLaw", "spreads freedom wrong_share")
