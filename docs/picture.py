@@ -25,7 +25,7 @@ def main() -> None:
     for i, kind in zip(hit, KINDS.values(), strict=True):
         images[i] = kind(jax.random.key(i), clean, 1.0)[0][i]
     fixed = rjax.repair(images)
-    rows = {"damaged": images[hit], "mask": fixed.mask[hit], "repaired": fixed.images[hit]}
+    rows = {"damaged": images[hit], "mask": fixed.mask[hit], "repaired": fixed.data[hit]}
     rjax.plots.grid(rows, list(KINDS)).savefig(Path(__file__).with_name("repair.png"))
 
 

@@ -1,10 +1,9 @@
-"""Finding and repairing damage in aligned images, or finding gross outliers in a table."""
+"""Finding and repairing synthetic damage in aligned images."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy.ndimage import shift
@@ -33,7 +32,7 @@ def kinds(images: np.ndarray) -> dict[str, Callable[..., Any]]:
 
 
 def judge(clean: np.ndarray, noisy: np.ndarray, hit: np.ndarray, **options: Any) -> dict[str, Any]:
-    fixed, n = jax.device_get(rjax.repair(noisy, **options)), len(clean)
+    fixed, n = rjax.repair(noisy, progress=False, **options), len(clean)
 
     def rmse(images: np.ndarray) -> float:
         return np.sqrt(np.mean((images[:n] - clean)[hit[:n]] ** 2)) if hit[:n].any() else np.nan
@@ -41,7 +40,7 @@ def judge(clean: np.ndarray, noisy: np.ndarray, hit: np.ndarray, **options: Any)
     return flags(fixed.flagged, hit) | {
         "sound pixels changed %": 100 * fixed.mask[~hit].mean(),
         "RMSE before": rmse(noisy),
-        "RMSE after": rmse(fixed.images),
+        "RMSE after": rmse(fixed.data),
     }
 
 
@@ -62,8 +61,12 @@ def of_images(images: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
     }
     rows["clean, all images"] = judge(images, *common.untouched(None, images))
     old, new = images[::2], images[1::2]
-    reference = rjax.fit_repair(common.corrupt(speckle, seed, old)[0])
-    rows["new images, clean"] = judge(new, *common.untouched(None, new), model=reference)
+    reference = rjax.fit_repair(old, progress=False)
+    for rate in (0.01, 0.05, 0.2):
+        rows[f"new images, clean, false_alarms={rate}"] = judge(
+            new, *common.untouched(None, new), model=reference, false_alarms=rate
+        )
+    reference = rjax.fit_repair(common.corrupt(speckle, seed, old)[0], progress=False)
     rows["new images, 60% occluded"] = judge(
         new, *common.corrupt(speckle, seed + 1, new), model=reference
     )
@@ -76,20 +79,6 @@ def of_images(images: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
     for name in ("clean", "60% occluded", "black discs"):
         rows[f"unaligned, {name}"] = judge(moved, *common.corrupt(kinds(some)[name], seed, moved))
     return rows
-
-
-def of_table(table: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
-    """A tenth of the rows replaced by outliers, gross or within each column's range."""
-    rng = np.random.default_rng(seed)
-    hit = rng.permutation(len(table)) < round(0.1 * len(table))
-    outliers = {
-        "5 s.d.": rng.normal(table.mean(0), 5 * table.std(0), table.shape),
-        "within range": rng.uniform(table.min(0), table.max(0), table.shape),
-    }
-    return {
-        name: flags(np.asarray(rjax.outliers(np.where(hit[:, None], rows, table)).flagged), hit)
-        for name, rows in outliers.items()
-    }
 
 
 def accuracy(faces: rjax.Dataset, splits: int) -> pd.DataFrame:
@@ -112,11 +101,10 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=10, help="for the accuracy; 0 leaves it out")
     options = parser.parse_args()
     out, dataset = common.folder(options, __file__), rjax.load_data(options.data)
-    study = of_images if dataset.data.ndim == 3 else of_table
-    draws = [pd.DataFrame(study(dataset.data, FIRST_SEED + i)).T for i in range(options.seeds)]
+    draws = [pd.DataFrame(of_images(dataset.data, FIRST_SEED + i)).T for i in range(options.seeds)]
     table = pd.concat(draws).groupby(level=0, sort=False).mean().astype(float).round(2)
     common.publish(out / "damage", table.reset_index(names="damage"))
-    if dataset.data.ndim == 3 and dataset.labels is not None and options.splits:
+    if dataset.labels is not None and options.splits:
         common.publish(out / "accuracy", accuracy(dataset, options.splits))
 
 

@@ -52,12 +52,37 @@ def calibrate(
     """Cutoffs that about `false_alarms` of clean images pass, from a set that may be damaged."""
     xp = namespace((statistics, false_alarms))
     gross = _gross_logs(settings)
-    least, most = (gross + np.log(multiple) for multiple in settings.cutoff_range)
-    logs = xp.log(statistics + np.exp(least)[None] / 10)
+    lowest, highest = settings.cutoff_range
+    # A few images cannot show that a low level is unusual.
+    doubt = _PRIOR_IMAGES / (len(statistics) + _PRIOR_IMAGES)
+    least = gross + np.log(lowest + (1 - lowest) * doubt)
+    most = gross + np.log(highest)
+    logs = xp.log(statistics + lowest / 10 * np.exp(gross)[None])
 
     # Where even the cleanest images show gross damage, as in a busy video, none sets the standard.
     mean = xp.quantile(logs, _CLEAN_SHARE, axis=0)
     most = xp.where(mean < gross, most, gross + np.log(settings.busy_cutoff))
+    mean, spread = _clean_moments(logs, mean, least, most, settings)
+    deviations = settings.tail[0] - settings.tail[1] * xp.log(false_alarms)
+    # Damage can only raise the set's own quantiles, so where they are lower they hold.
+    own = _upper_quantile(logs, false_alarms / _INDEPENDENT, settings)
+    cutoffs = xp.clip(xp.minimum(mean + deviations * spread, own), least, most)
+
+    powers = settings.usual_spread / spread
+    excess = _upper_quantile((powers[None] * (logs - cutoffs[None])).max(1), false_alarms, settings)
+    if against_median:  # from which a small class differs too: only seams and gross errors count
+        residuals = [*range(len(SURPRISE_WINDOWS)), -1]
+        least[residuals] = gross[residuals]
+    cutoffs = xp.minimum(xp.maximum(cutoffs + xp.minimum(excess, 0) / powers, least), most)
+    structure = xp.quantile(structure, 1 - _CLEAN_SHARE)
+    return Cutoffs(xp.exp(cutoffs).astype(np.float32), powers.astype(np.float32), structure)
+
+
+def _clean_moments(
+    logs: Array, mean: Array, least: np.ndarray, most: Array, settings: Settings
+) -> tuple[Array, Array]:
+    """The mean and s.d. over clean images, which are gathered outwards from a low first `mean`."""
+    xp = namespace(logs)
     spread = xp.full_like(mean, settings.usual_spread)
     for _ in range(_TRIMMINGS):
         clean = (logs < xp.clip(mean + settings.trim * spread, least, most)[None]).all(1)[:, None]
@@ -68,19 +93,7 @@ def calibrate(
         )
         spread = xp.sqrt(squares / (xp.maximum(count - 1, 0) + _PRIOR_IMAGES))
         spread = xp.maximum(spread, _LEAST_SPREAD)
-    deviations = settings.tail[0] - settings.tail[1] * xp.log(false_alarms)
-    own = _upper_quantile(logs, false_alarms / _INDEPENDENT, settings)
-    cutoffs = xp.clip(xp.minimum(mean + deviations * spread, own), least, most)
-
-    # Damage can only raise the set's own quantile, so if that is lower the set is clean and it holds.
-    powers = settings.usual_spread / spread
-    excess = _upper_quantile((powers[None] * (logs - cutoffs[None])).max(1), false_alarms, settings)
-    if against_median:  # from which a small class differs too: only seams and gross errors count
-        residuals = [*range(len(SURPRISE_WINDOWS)), -1]
-        least[residuals] = gross[residuals]
-    cutoffs = xp.minimum(xp.maximum(cutoffs + xp.minimum(excess, 0) / powers, least), most)
-    structure = xp.quantile(structure, 1 - _CLEAN_SHARE)
-    return Cutoffs(xp.exp(cutoffs).astype(np.float32), powers.astype(np.float32), structure)
+    return mean, spread
 
 
 def _gross_logs(settings: Settings) -> np.ndarray:

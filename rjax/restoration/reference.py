@@ -25,7 +25,7 @@ from rjax.restoration.inference import (
 )
 from rjax.restoration.predictor import Predictor, bridge_gaps, fit_predictor, median_predictor
 from rjax.restoration.settings import DEFAULTS, Settings
-from rjax.restoration.stacks import Chunk, Stack, Units, chunk_size, namespace, padded, spans
+from rjax.restoration.stacks import Stack, Units, chunk_size, namespace, padded, spans
 
 FALSE_ALARMS = 0.01
 PASSES = 3  # over the reference's images: against the median, a stiff predictor and the final one

@@ -23,7 +23,7 @@ def fit_repair(
     """Learn what clean samples look like, to judge and repair new ones by.
 
     The samples need not all be clean: their own damage is found and set aside. Of a long set of
-    images, a fixed random sample is kept: at most 1,000 images or 2²⁶ values, but at least 8 images.
+    images, a fixed random sample is kept: at most 1,000 images or 2²⁶ values, but at least 8.
 
     Args:
         data: At least 3 aligned images, or a table, as for `repair`.
@@ -92,10 +92,10 @@ def repair(
 ) -> Repair:
     r"""Find the damaged pixels of aligned images, or cells of a table, and refill them.
 
-    The method for images is this library's own. An image $x$ is predicted as $\sum_j a_j y_j$ from the other
-    images $y_j$, as repaired, with $\sum_j a_j = 1$, and $r$ is its residual. The coefficients and
-    the mask $m$ are updated in turn, the first by ridge regression on the unmasked pixels, and the
-    second by mean-field steps on the energy
+    The method for images is this library's own. An image $x$ is predicted as $\sum_j a_j y_j$ from
+    the other images $y_j$, as repaired, with $\sum_j a_j = 1$, and $r$ is its residual. The
+    coefficients and the mask $m$ are updated in turn, the first by ridge regression on the unmasked
+    pixels, and the second by mean-field steps on the energy
 
     $$
     \sum_p (1 - m_p) \big[\rho(r_p / \sigma_p) + \log \sigma_p + \beta s_p\big]

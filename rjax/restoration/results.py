@@ -19,8 +19,14 @@ class Outliers:
         residual: Each sample less its prediction, in the shape of the data.
         mask: The damaged pixels (n, h, w), or cells (n, d).
         probability: That each pixel or cell is damaged, in the shape of `mask`.
-        info: How the fit of the reference went.
+        info: Whether the inference converged, and its steps.
         columns: The titles of a DataFrame's columns.
+
+    Example:
+        >>> import rjax
+        >>> found = rjax.outliers(rjax.datasets.views(4, 5, 16).data)
+        >>> found.score.shape, found.probability.shape
+        ((20,), (20, 16, 16))
     """
 
     score: Array
@@ -45,9 +51,15 @@ class Repair:
         flagged: (n,) the samples that were damaged. Gaps flag an image, but not a table's row.
         lost: (n,) the samples that are beyond repair. They are left as they were, except that a
             table's gaps are filled.
-        info: How the fit of the reference went.
+        info: Whether the inference converged, and its steps. None for images with a given mask.
         gaps: In a table, the cells under `mask` that were empty. The others were wrong.
         columns: The titles of a DataFrame's columns.
+
+    Example:
+        >>> import rjax
+        >>> fixed = rjax.repair(rjax.datasets.views(4, 5, 16).data)
+        >>> fixed.data.shape, fixed.flagged.shape
+        ((20, 16, 16), (20,))
     """
 
     data: Array
