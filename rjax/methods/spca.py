@@ -195,7 +195,8 @@ def _follow(
     data = centre(samples)
     x = data.deviations
     if len(x) > x.shape[1]:  # in a fixed frame, m rows have the same XXᵀ and the same derivative
-        x = sequential_vmap(jnp.linalg.qr)(lax.stop_gradient(x)).Q.T @ x
+        frame = sequential_vmap(lambda held: jnp.linalg.qr(held).Q)(lax.stop_gradient(x))
+        x = frame.T @ x
     net = _ElasticNet.of(x, *implicit.principal_axes(x, start), live, sparsity, ridge)
 
     def target(b: Array) -> Array:
