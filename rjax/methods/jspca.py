@@ -42,7 +42,10 @@ def jspca(
     A row is a feature, so the method resists bad pixels and not bad samples. An iteration is
 
     $$
-    Q = (X X^\top + \lambda D_2)^{-1} X X^\top D_1^{1/2} \bar P , \qquad
+    Q = (X X^\top + \lambda D_2)^{-1} X X^\top D_1^{1/2} \bar P ,
+    $$
+
+    $$
     \bar P = \operatorname{polar}(D_1^{1/2} X X^\top Q) , \qquad P = D_1^{-1/2} \bar P ,
     $$
 
