@@ -110,6 +110,13 @@ class Distances:
         score_cutoff: The largest usual score distance.
         orthogonal_cutoff: The largest usual orthogonal distance.
         flagged: (n,) where either distance passes its cutoff.
+
+    Example:
+        >>> import numpy as np
+        >>> import rjax
+        >>> table = np.random.default_rng(0).normal(size=(40, 3)) * [5, 2, 0.1]
+        >>> round(float(rjax.distances(rjax.pca(table, 2), table).score_cutoff), 2)
+        2.72
     """
 
     score: Float[Array, " n"]

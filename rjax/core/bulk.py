@@ -4,7 +4,9 @@ import math
 from statistics import NormalDist
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
@@ -20,16 +22,20 @@ _REWEIGHTINGS = 3
 _POWER = 2 / 3
 
 
-def bulk(distances: Float[Array, " n"]) -> Float[Array, " 2"]:
-    """The mean and standard deviation of distance^(2/3), if over half of the distances are usual.
+def bulk(distances: Float[Array, " n"], usual: Array | None = None) -> Float[Array, " 2"]:
+    """The mean and standard deviation of distance^(2/3), if so many of the distances are `usual`.
 
-    It starts from the shortest interval that holds half of them, and reweights.
+    It starts from the shortest interval that holds that many, by default just over half, and
+    reweights.
     """
-    values = jnp.sort(lax.stop_gradient(distances)) ** _POWER
-    half = len(values) // 2
-    lows, highs = values[: len(values) - half], values[half:]
-    shortest = jnp.argmin(highs - lows)
-    low, high = lows[shortest], highs[shortest]
+    values = jnp.sort(distances)
+    values = jnp.where(values > 0, jnp.where(values > 0, values, 1) ** _POWER, 0)
+    n = len(values)
+    count = jnp.asarray(n // 2 + 1 if usual is None else usual)
+    highs = jnp.take(values, jnp.arange(n) + count - 1, fill_value=np.inf)
+    shortest = jnp.argmin(highs - values)
+    low, high = values[shortest], highs[shortest]
+    width = 2 * ndtri((1 + count.astype(values.dtype) / (n + 1)) / 2)  # of a normal's
 
     def reweight(_: int, moments: Array) -> Array:
         deviations = values - moments[0]
@@ -37,9 +43,10 @@ def bulk(distances: Float[Array, " n"]) -> Float[Array, " 2"]:
         shares = safe_divide(kept.astype(values.dtype), kept.sum(dtype=values.dtype))
         shift = shares @ deviations
         spread = safe_sqrt(shares @ jnp.where(kept, deviations - shift, 0) ** 2)
-        return jnp.stack([moments[0] + shift, spread / _TRIMMED_SD])
+        unbiased = spread * math.sqrt(n / max(n - 1, 1)) / _TRIMMED_SD
+        return jnp.stack([moments[0] + shift, unbiased])
 
-    start = jnp.stack([(low + high) / 2, MAD_TO_SD * (high - low) / 2])
+    start = jnp.stack([(low + high) / 2, (high - low) / width])
     return lax.fori_loop(0, _REWEIGHTINGS, reweight, start)
 
 

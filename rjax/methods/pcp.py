@@ -38,6 +38,12 @@ class Decomposition:
         low_rank: What the samples share, such as a video's background. It fills the gaps.
         sparse: What is left, such as moving objects or wrong cells. It is zero in the gaps.
         info: How the iteration went. `rank` is the rank of `low_rank`.
+
+    Example:
+        >>> import numpy as np
+        >>> import rjax
+        >>> rjax.pcp(np.ones((40, 30))).low_rank.shape
+        (40, 30)
     """
 
     low_rank: Float[Array, "n ..."]

@@ -4,6 +4,7 @@ import pytest
 from pyrpca import rpca_pcp_ialm
 
 import rjax
+from experiments.robust_pca import objective, videos
 from tests.helpers import assert_lowers_at_full_precision, compilations
 
 
@@ -16,11 +17,6 @@ def corrupted(seed=0, shape=(100, 120), rank=3, share=0.05, size=20.0):
 
 def error(found, truth):
     return np.linalg.norm(np.asarray(found, float) - truth) / np.linalg.norm(truth)
-
-
-def objective(low_rank, x):
-    low_rank = np.asarray(low_rank, float)
-    return np.linalg.norm(low_rank, "nuc") + abs(x - low_rank).sum() / max(x.shape) ** 0.5
 
 
 def test_recovers_a_rank_10_matrix_with_a_tenth_of_its_entries_corrupted():
@@ -58,18 +54,14 @@ def test_a_tall_noisy_stack_reaches_pyrpcas_objective():
     x = 50 + low_rank + sparse + np.random.default_rng(1).normal(0, 0.1, sparse.shape)
     parts = rjax.pcp(x.reshape(600, 4, 4, 3))
     assert parts.low_rank.shape == parts.sparse.shape == (600, 4, 4, 3)
-    ours = objective(parts.low_rank.reshape(x.shape), x)
+    ours = objective(np.asarray(parts.low_rank, float).reshape(x.shape), x)
     assert ours < 1.001 * objective(rpca_pcp_ialm(x, 600**-0.5, verbose=False)[0], x)
     assert float(parts.info.objective) == pytest.approx(ours, rel=1e-3)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("video", ["highway", "escalator"])
-def test_videos_reach_pyrpcas_objective(real_data, video):
-    frames = np.load(real_data / "real" / f"{video}.npz")["images"].astype(float)
-    x = (frames.mean(3) if frames.ndim == 4 else frames).reshape(len(frames), -1)
-    theirs = rpca_pcp_ialm(x.T, max(x.shape) ** -0.5, verbose=False)[0].T
-    assert objective(rjax.pcp(x).low_rank, x) < 1.001 * objective(theirs, x)
+def test_videos_reach_pyrpcas_objective(real_data):
+    assert (videos(real_data / "real")["above pyrpca, %"] < 0.1).all()
 
 
 @pytest.mark.parametrize("value", [0, 3])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import rjax
+from experiments.tables import hidden_cells, moved_cells, odds
 from rjax.restoration.tables import gaussian
 
 
@@ -264,16 +265,12 @@ def tables(real_data):
 
 @pytest.mark.slow
 def test_odds_tables(tables):
-    from experiments.tables import odds
-
     mean = odds(tables).loc["mean"]
     assert mean["AUROC"] >= 0.9 and mean["clean rows flagged"] <= 0.05 and mean["recall"] >= 0.5
 
 
 @pytest.mark.parametrize("signs", [(-1, 1), (1,)])
 def test_moved_cells_of_wbc(tables, signs):
-    from experiments.tables import moved_cells
-
     found = moved_cells(tables, 0.05, signs)
     assert found["F"] >= 0.85 and found["error left"] <= 0.7
 
@@ -289,7 +286,5 @@ def test_topgear_as_it_is(tables):
 
 @pytest.mark.slow
 def test_dposs_is_filled_as_well_as_by_iterative_imputer(tables):
-    from experiments.tables import hidden_cells
-
     errors = hidden_cells(tables)["RMSE"]
     assert errors["rjax.repair"] <= errors["IterativeImputer"]

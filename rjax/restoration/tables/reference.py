@@ -41,6 +41,13 @@ class TableReference:
         steps: (d,) the spacing of a column of whole numbers or of two values, and otherwise 0.
         false_alarms: The share of clean rows to flag, unless a call gives another.
         columns: The titles by which a DataFrame's columns are matched.
+
+    Example:
+        >>> import numpy as np
+        >>> import rjax
+        >>> reference = rjax.fit_repair(np.random.default_rng(0).normal(size=(100, 2)))
+        >>> rjax.outliers([[0, 0], [0, 9]], model=reference).flagged.tolist()
+        [False, True]
     """
 
     scales: Columns
