@@ -79,9 +79,11 @@ def main() -> None:
     """Print and keep the three tables."""
     options = common.arguments(__doc__, seeds=1).parse_args()
     out = common.folder(options, __file__)
-    common.publish(out / "spectra", spectra(options.data).round(1))
-    common.publish(out / "recovery", recovery())
-    common.publish(out / "videos", videos(options.data).round(3))
+    common.publish(
+        out / "spectra", spectra(options.data).round(1).reset_index(names=["data", "method"])
+    )
+    common.publish(out / "recovery", recovery().reset_index(names="matrix"))
+    common.publish(out / "videos", videos(options.data).round(3).reset_index(names="video"))
 
 
 if __name__ == "__main__":

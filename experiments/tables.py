@@ -110,10 +110,13 @@ def main() -> None:
             (0.05, "upwards", (1,)),
         ]
     }
-    common.publish(out / "false_alarms", false_alarms(options.seeds).round(1))
-    common.publish(out / "rows", odds(options.data).round(3))
-    common.publish(out / "cells", pd.DataFrame(cells).T.round(2))
-    common.publish(out / "gaps", hidden_cells(options.data).round(2))
+    for name, label, figures in [
+        ("false_alarms", "clean table", false_alarms(options.seeds).round(1)),
+        ("rows", "table", odds(options.data).round(3)),
+        ("cells", "cells moved", pd.DataFrame(cells).T.round(2)),
+        ("gaps", "fill", hidden_cells(options.data).round(2)),
+    ]:
+        common.publish(out / name, figures.reset_index(names=label))
 
 
 if __name__ == "__main__":

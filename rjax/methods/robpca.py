@@ -88,11 +88,11 @@ def robpca(
     4. Within it, seek the h samples whose covariance has the least determinant (MCD), and then keep
        those of step 3 whose score distance is under its cutoff. These give the centre and the axes.
 
-    The steps and the cutoffs (see `distances`) are the authors'. Four things are rjax's: the
-    median and MAD in step 1, where they use a univariate MCD; the new choices in step 2;
-    one start for the MCD, the subset of
-    step 1; and orthogonal distances divided by 1 − leverage, as if each sample had been left out.
-    Without the last, a wide table's new samples would all lie beyond the cutoff.
+    The steps and the cutoffs (see `distances`) are the authors', with these differences. Step 1
+    uses the median and MAD where they use a univariate MCD. The new choices in step 2 are rjax's.
+    The MCD has one start, the subset of step 1. And a kept sample's orthogonal distance is divided
+    by 1 − leverage, as if it had been left out: without that, a wide table's new samples would lie
+    beyond the cutoff.
 
     Args:
         data: Samples in rows, shape (n, m), tall or wide. Images are flattened.
