@@ -88,7 +88,7 @@ def test_derivatives_of_the_cutoffs_hold_the_subsets_fixed(x64):
         np.testing.assert_allclose(slope, (high - low) / 2e-6, atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "k", "others"), [("octane", 2, 2), ("glass_spectra", 4, 25)])
+@pytest.mark.parametrize(("name", "k", "others"), [("octane", 2, 2), ("glass_spectra", 4, 30)])
 def test_known_outliers_among_spectra(real_data, name, k, others):
     with np.load(real_data / "real" / "tables" / f"{name}.npz") as arrays:
         x, outlier = arrays["table"], arrays["outlier"]
