@@ -67,7 +67,7 @@ def choose(
         held_out = checks.floats(validation, "validation")
         if held_out.shape[1:] != data.shape[1:]:
             raise InputError(
-                f"validation must hold samples of shape {data.shape[1:]}, but has shape {held_out.shape}"
+                f"validation must hold samples of shape {data.shape[1:]}, not {held_out.shape[1:]}"
             )
         return held_out_arce, Cases(train, (_stacked([held_out] * len(train)),))
     marks = _look_clean(data) if clean is None else checks.mask(clean, "clean", data.shape[:1])
