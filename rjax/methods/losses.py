@@ -16,9 +16,9 @@ from rjax.core import checks
 from rjax.core.contract import method, traits
 from rjax.core.errors import InputError
 from rjax.core.models import ImageModel, VectorModel
-from rjax.core.numerics import centre, epsilon, median, safe_sqrt, typical
+from rjax.core.numerics import all_finite, centre, epsilon, safe_sqrt, typical
 from rjax.methods.reweighted import Scheme, fit, warn_of_collapse
-from rjax.solvers.reweighting import closeness, squared_norms
+from rjax.solvers.reweighting import closeness, median_sample, squared_norms
 from rjax.solvers.tracking import padded
 
 Loss = Callable[..., ArrayLike]
@@ -170,7 +170,7 @@ def scheme(
     choices: tuple[tuple[str, Hashable], ...] = (),
 ) -> Scheme:
     """The robust start, and the rule that the loss gives."""
-    data = centre(samples, about=jnp.where(jnp.isfinite(samples).all(), median(samples), jnp.nan))
+    data = centre(samples, about=jnp.where(all_finite(samples), median_sample(samples), jnp.nan))
     ndim = samples.ndim - 1 if per == "row" else 1
     start, _ = closeness(safe_sqrt(squared_norms(data.deviations, ndim)))
 

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from rjax.core.batching import fallback
 from rjax.core.components import Components
 from rjax.core.eigen import count_rank, leading_eigenpairs, principal_axes
 from rjax.core.linalg import gram
 from rjax.core.loop import Progress
-from rjax.core.numerics import average
+from rjax.core.numerics import average, epsilon
 from rjax.solvers import implicit
 from rjax.solvers.reweighting import (
+    ERROR_MARGIN,
     Rule,
     State,
     above_rounding,
@@ -112,8 +114,15 @@ def _step(
     reduced = (transposed @ left.vectors - (mean.T @ left.vectors)[None]).mT  # Uᵀ(A - M)
     sides = Sides(left, find_right(weighted_rows(reduced, weights)))
     features = reduced @ sides.right.vectors
-    restored = (features.mT @ left.vectors.T).mT @ sides.right.vectors.T
-    return sides, squared_norms(images - mean[None] - restored, 1)
+    squares = squared_norms(images - mean[None], 1)
+    errors = squares - squared_norms(features, 1)
+
+    def directly() -> Array:
+        restored = (features.mT @ left.vectors.T).mT @ sides.right.vectors.T
+        return squared_norms(images - mean[None] - restored, 1)
+
+    cancelled = errors <= ERROR_MARGIN * epsilon(errors) * (squares + jnp.vdot(mean, mean))
+    return sides, fallback(cancelled.any(), directly, errors)
 
 
 def _centred_rows(images: Array, weights: Array) -> Array:

@@ -3,6 +3,7 @@
 A weight belongs to a sample, shape (n,), or to a row of an image, shape (n, h). So does an error.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -36,10 +37,12 @@ Fit = TypeVar("Fit")
 # From squared errors, and those of the first step: the next weights and the objective.
 Rule = Callable[[Array, Array], tuple[Array, Array]]
 
+# A block of this size stays in a core's cache, and fewer blocks than this would gain nothing.
+_CACHED_VALUES, _LEAST_COLUMNS, _LEAST_BLOCKS = 2**16, 128, 8
 _JITTER = 8  # rounding units by which a sum of losses varies at a fixed point
 _EXACT_FIT = 100  # rounding units of a sample, within which its error is zero
 # Sums of scatter matrices serve while errors and eigenvalues are this far above their rounding.
-_ERROR_MARGIN, _VALUE_MARGIN = 3000, 300
+ERROR_MARGIN, _VALUE_MARGIN = 3000, 300
 # Of the tracked eigenvalues after the first step. Any looser, and some fits reach other optima.
 _TRACKING_TOLERANCE = 1e-3
 
@@ -234,7 +237,24 @@ def robust_start(samples: Float[Array, "n m"]) -> tuple[Array, Array]:
 
     Residuals cannot start a reweighting: PCA gives each gross outlier a component of its own.
     """
-    return closeness(safe_sqrt(jnp.sum((samples - median(samples)[None]) ** 2, 1)))
+    return closeness(safe_sqrt(jnp.sum((samples - median_sample(samples)[None]) ** 2, 1)))
+
+
+def median_sample(samples: Array) -> Array:
+    """The coordinate-wise median. A CPU finds it for a few columns at a time, within its cache."""
+    table = samples.reshape(len(samples), -1)
+    width = max(_CACHED_VALUES // len(table), _LEAST_COLUMNS)
+    if table.shape[1] <= _LEAST_BLOCKS * width:
+        return median(table).reshape(samples.shape[1:])
+
+    def in_blocks(table: Array) -> Array:
+        def add(j: Array, found: Array) -> Array:  # the last block overlaps the one before it
+            block = lax.dynamic_slice_in_dim(table, j * width, width, 1)
+            return lax.dynamic_update_slice_in_dim(found, median(block), j * width, 0)
+
+        return lax.fori_loop(0, math.ceil(table.shape[1] / width), add, jnp.zeros_like(table[0]))
+
+    return lax.platform_dependent(table, cpu=in_blocks, default=median).reshape(samples.shape[1:])
 
 
 def closeness(distances: Array) -> tuple[Array, Array]:
@@ -248,7 +268,7 @@ def weighted_mean(samples: Array, weights: Array) -> Array:
     if weights.ndim == 1:
         return average(samples, weights)
     weights = jnp.where(weights.any(0, keepdims=True), weights, 1)
-    return jnp.einsum("nh,nhw->hw", weights / weights.sum(0, keepdims=True), samples)
+    return jnp.sum((weights / weights.sum(0, keepdims=True))[..., None] * samples, 0)
 
 
 def weighted_rows(deviations: Array, weights: Array) -> Array:
@@ -281,7 +301,7 @@ def _from_scatters(
     errors = scatters.squares(outside) - 2 * crossed + offset @ offset
     rounding = epsilon(errors) * (squares + jnp.vdot(mean, mean))
     resolved = values[k.k - 1] > _VALUE_MARGIN * weights @ rounding
-    precise = (errors > _ERROR_MARGIN * rounding).all() & resolved
+    precise = (errors > ERROR_MARGIN * rounding).all() & resolved
     return (Axes(values[: k.width], vectors[:, : k.width]), errors), precise
 
 

@@ -193,7 +193,7 @@ def test_bad_input_is_named(name):
     with pytest.raises(ValueError, match="at least one sample"):
         fit(name, stack()[:0])
     with pytest.raises(ValueError, match="must have shape"):
-        fit(name, stack()[0] if name in ON_IMAGES else stack()[0, 0])
+        fit(name, stack()[0] if name in ON_IMAGES and name != "own_loss" else stack()[0, 0])
     for bad in (np.nan, np.inf):
         images = stack()
         images[17, 2, 3] = bad

@@ -7,6 +7,8 @@ import pytest
 import rjax
 from experiments import reference, reference_losses
 from experiments.benchmark.inputs import inputs
+from rjax.core.jit import compiled
+from rjax.solvers.reweighting import median_sample
 from rjax.solvers.tracking import is_tracked
 from tests.helpers import assert_same_columns, close_to, skew, stack
 
@@ -130,3 +132,8 @@ def test_capped_rows_recognise_faces_that_were_all_occluded(real_data):
         progress=False,
     )
     assert table.accuracy.mean() >= 0.83
+
+
+def test_the_median_of_wide_data_is_found_in_blocks():
+    data = np.random.default_rng(0).standard_normal((512, 11, 100), np.float32)
+    np.testing.assert_allclose(compiled(median_sample)(data), np.median(data, 0), atol=1e-7)
