@@ -66,8 +66,8 @@ def test_jit_and_vmap_equal_plain_calls_and_contain_a_bad_member(name):
     closed_over[1, 5, 0, 0] = np.inf
     batch = jax.jit(lambda: jax.vmap(partial(fit, name))(closed_over))()
     assert batch.info.converged.tolist() == batch.info.finite.tolist() == [True, False, True]
-    # Rounding decides whether JSPCA takes one more step, which may be as long as its tolerance.
-    tolerance = 1e-2 if name == "jspca" else 1e-3
+    # Rounding decides whether these take one more step, which may be as long as their tolerance.
+    tolerance = 1e-2 if name in ("jspca", "omrpca") else 1e-3
     assert_same_columns(basis_of(batch)[2], basis_of(fit(name, stack(2))), tolerance)
 
 
