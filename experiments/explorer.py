@@ -48,13 +48,15 @@ def gradients(images: np.ndarray) -> pd.DataFrame:
 
 
 def main() -> None:
-    options = common.arguments(__doc__, seeds=1).parse_args()
+    parser = common.arguments(__doc__, seeds=1)
+    parser.add_argument("-k", type=int, nargs="+", default=[10, 30])
+    options = parser.parse_args()
     out, images = common.folder(options, __file__), rjax.load_data(options.data).data
     common.publish(out / "gradient", gradients(images))
     noises = {"clean": common.untouched} | common.noises(images)
     del noises["40% dummy"]
     rows = []
-    for k in common.sizes(images, [10, 30]):
+    for k in common.sizes(images, options.k):
         for name, seed in ((name, seed) for name in noises for seed in range(options.seeds)):
             noisy, corrupted = common.corrupt(noises[name], 100 + seed, images)
             for way, search in searches(jax.device_put(noisy), ~corrupted, k).items():
