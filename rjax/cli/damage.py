@@ -29,7 +29,7 @@ _reference = click.option(
 )
 _false_alarms = click.option(
     "--false-alarms",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=click.FloatRange(0, 0.5, min_open=True),
     metavar="SHARE",
     help="The share of clean samples that may be flagged.  [default: 0.01, or the reference's]",
 )
