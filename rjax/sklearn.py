@@ -42,6 +42,7 @@ __all__ = [
     "PCA2D",
     "PCA2DL1",
     "PCAL1",
+    "ROBPCA",
     "RWKPCA",
     "SPCA",
     "SPLOMSPCA",
@@ -403,6 +404,7 @@ CappedBilateral2DPCA = _define(
 )
 Nuclear2DPCA = _define("Nuclear2DPCA", METHODS["nuclear_2dpca"])
 PCA = _define("PCA", METHODS["pca"])
+ROBPCA = _define("ROBPCA", METHODS["robpca"])
 PCAL1 = _define("PCAL1", METHODS["pca_l1"])
 PCAL1NonGreedy = _define("PCAL1NonGreedy", METHODS["pca_l1_nongreedy"])
 SPCA = _define("SPCA", METHODS["spca"])
