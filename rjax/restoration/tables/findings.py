@@ -49,7 +49,7 @@ class Findings(NamedTuple):
 
 def takes(data: ArrayLike, model: object = None) -> bool:
     """Whether a call is about a table: its reference says so, or else the data's shape."""
-    return np.ndim(data) == 2 if model is None else isinstance(model, TableReference)
+    return len(np.shape(data)) == 2 if model is None else isinstance(model, TableReference)
 
 
 def learn(
