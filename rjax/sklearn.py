@@ -314,8 +314,7 @@ class _TwoSided(_Bilateral):
 
     def _call(self, samples: np.ndarray, k: Any, options: dict[str, Any]) -> Model:
         base = self.base
-        method: Callable[..., Any]
-        method = base if callable(base) else METHODS[checks.choice(base, "base", METHODS)]
+        method: Any = base if callable(base) else METHODS[checks.choice(base, "base", METHODS)]
         return two_sided(method, samples, k, **(self.options or {}))
 
 

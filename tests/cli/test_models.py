@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import jax
@@ -85,3 +86,21 @@ def test_a_title_is_never_taken_for_an_index(cars):
     run("fit", "a.csv", "-k", 2, "--method", "pca", "--header")
     table.to_csv("b.csv", index=False)
     assert "no column '0'" in refusal("transform", "model.npz", "b.csv")
+
+
+def test_a_large_table_costs_about_what_pandas_does():
+    table = np.random.default_rng(0).normal(size=(30_000, 20))
+    np.savetxt(
+        "large.csv", table, "%.4f", ",", header=",".join("abcdefghijklmnopqrst"), comments=""
+    )
+    peaks = []
+    for read in (
+        pd.read_csv,
+        lambda path: run("fit", path, "-k", 2, "--method", "pca", "--out", "m"),
+    ):
+        read("large.csv")  # imports and compiles
+        tracemalloc.start()
+        read("large.csv")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 2.5 * peaks[0]  # the fit holds a copy of the table
