@@ -53,6 +53,7 @@ from .methods.pca import pca as pca
 from .methods.pca import pca2d as pca2d
 from .methods.pcp import Decomposition as Decomposition
 from .methods.pcp import pcp as pcp
+from .methods.robpca import RobpcaModel as RobpcaModel
 from .methods.robpca import robpca as robpca
 from .methods.spca import spca as spca
 from .methods.spl_omspca import spl_omspca as spl_omspca
@@ -65,6 +66,7 @@ from .restoration.repair import outliers as outliers
 from .restoration.repair import repair as repair
 from .restoration.results import Outliers as Outliers
 from .restoration.results import Repair as Repair
+from .restoration.tables import TableReference as TableReference
 from .runtime import enable_cache as enable_cache
 from .sweeps.results import load_results as load_results
 from .sweeps.sweep import sweep as sweep

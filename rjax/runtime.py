@@ -25,6 +25,7 @@ def enable_cache(folder: PathLike | None = None, *, max_bytes: int = 2**30) -> P
         The folder.
 
     Example:
+        >>> import rjax
         >>> rjax.enable_cache().is_dir()
         True
     """

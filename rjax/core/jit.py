@@ -73,7 +73,7 @@ def _program(
     def precise(*arrays: Any) -> Any:
         with jax.default_matmul_precision("highest"):
             # Without the barrier XLA folds closed-over data as a constant, very slowly.
-            result = on_any_mesh(body, arrays)(*lax.optimization_barrier(arrays))
+            result = on_any_mesh(body, arrays)(*jax.tree.map(lax.optimization_barrier, arrays))
             return result if finish is None else finish(result)
 
     precise.__name__ = inspect.unwrap(function).__name__
