@@ -33,10 +33,10 @@ def inputs(folder: Path | None) -> dict[str, Callable[[], Input]]:
         return np.concatenate([np.roll(images, (i // 4, i % 4), (1, 2)) for i in range(10)])
 
     return {
-        "150x4": lambda: _table(load_iris().data, 2),
-        "small": lambda: _occluded(rjax.datasets.views(10, 10, 32).data, 10),
         "usual": lambda: _occluded(usual(), 30),
         "tenfold": lambda: _occluded(tenfold(), 30),
+        "small": lambda: _occluded(rjax.datasets.views(10, 10, 32).data, 10),
+        "iris": lambda: _table(load_iris().data, 2),
         "strips": lambda: _occluded(_strips(700, 27, 150), 12),
         "digits": lambda: _table(load_digits().data, 8),
     }

@@ -1,110 +1,103 @@
-"""Cases for each method, through the function, `vmap`, the estimator and the command line."""
+"""A case for each method, and for GC2DPCA and 2DPCA one through every other interface."""
 
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from sklearn.decomposition import PCA, KernelPCA
 
 import rjax
-from experiments import reference
+from experiments import reference, reference_losses
 from experiments.benchmark.inputs import Input
-from experiments.benchmark.pools import alone
+from experiments.benchmark.pools import threadings
 from experiments.benchmark.timing import Call, Case
 from rjax.core.contract import traits
-from rjax.sklearn import ESTIMATORS
 
-_GREEDY = {"gc2dpca": 1.0, "pca2d_l1": 0.0, "pca_l1": 0.0}
-_ASCENDING = ("pca2d_l1_nongreedy", "pca_l1_nongreedy", "fnorm_2dpca", "g2dpca", "rwkpca")
+_GREEDY = {"gc2dpca": 1.0, "pca2d_l1": 0.0, "pca_l1": 0.0}  # and their S
+_KERNEL = ("kpca", "weighted_kpca", "rwkpca")
+_HEADLINE_K = 50  # the main paper's largest
+_FULL_DECOMPOSITION = 2000  # past this size scikit-learn's dense solvers cannot win, and are slow
 
 
 def cases(given: Input, scratch: Path) -> Iterator[Case]:
-    """Each method that suits the input. The peer of `vmap` is a loop over our own function."""
-    np.save(scratch / "data.npy", given.noisy)
+    """Each method that suits the input and has a peer."""
     for name, method in rjax.METHODS.items():
-        if traits(method).takes == "vectors":
-            yield from _interfaces(
-                name, given.noisy.reshape(len(given.noisy), -1), given.k, scratch
-            )
-        elif given.noisy.ndim == 3:
-            yield from _interfaces(name, given.noisy, given.k, scratch)
+        on_vectors = traits(method).takes == "vectors"
+        data = given.noisy.reshape(len(given.noisy), -1) if on_vectors else given.noisy
+        if (on_vectors or data.ndim == 3) and (peers := _peers(name, data, given.k)):
+            quality = partial(_quality, name, data, given.clean.reshape(data.shape))
+            yield Case(name, partial(method, data, given.k), peers, quality)
+    if given.noisy.ndim == 3:
+        yield from _interfaces(given, scratch)
 
 
-def _interfaces(name: str, data: np.ndarray, k: int, scratch: Path) -> Iterator[Case]:
-    fit, peers = partial(rjax.METHODS[name], k=k), _peers(name, data, k)
-    quality, path = partial(_quality, name, data), scratch / "data.npy"
-    yield Case(name, "function", lambda: fit(data), peers, quality, _steps)
-    yield Case(name, "estimator", lambda: ESTIMATORS[name](k).fit(data).model_, peers, quality)
-    pair = [data, data[::-1].copy()]
-    loop = {"our loop": lambda: list(map(fit, pair))}
-    yield Case(name, "vmap", partial(jax.vmap(fit), jnp.stack(pair)), loop)
+def _interfaces(given: Input, scratch: Path) -> Iterator[Case]:
+    images, k = given.noisy, given.k
+    quality = partial(_quality, "gc2dpca", images, given.clean)
+    if images.shape[2] >= _HEADLINE_K:
+        fit, peers = (
+            partial(rjax.gc2dpca, images, _HEADLINE_K),
+            _peers("gc2dpca", images, _HEADLINE_K),
+        )
+        yield Case(f"gc2dpca, k = {_HEADLINE_K}", fit, peers, quality)
+    estimator, peers = rjax.sklearn.GC2DPCA(k), _peers("gc2dpca", images, k)
+    yield Case("GC2DPCA estimator", lambda: estimator.fit(images).model_, peers, quality)
+    np.save(path := scratch / "data.npy", images)
     script = "from experiments.reference import *; from experiments.benchmark.pools import alone; "
-    script += f"alone({name}, np.load({str(path)!r}).reshape{data.shape}, {k})"
-    ours = command("fit", path, "-k", k, "--method", name, "--out", scratch / "model.npz")
-    yield Case(name, "CLI", ours, {"NumPy script": process("-c", script)})
+    script += f"alone(gc2dpca, np.load({str(path)!r}), {k})"
+    ours = _process("-m", "rjax", "fit", path, "-k", k, "--out", scratch / "model.npz")
+    yield Case("rjax fit", ours, {"NumPy script": _process("-c", script)})
 
 
-def headline(given: Input) -> Iterator[Case]:
-    """GC2DPCA at the paper's largest k."""
-    images, k = given.noisy, min(50, given.noisy.shape[-1])
-    for name, s in (("gc2dpca", 1), ("pca2d_l1", 0)):
-        peers, quality = _peers(name, images, k), partial(_quality, name, images)
-        fit = partial(rjax.gc2dpca, images, k, s)
-        yield Case(f"headline, k = {k}, S = {s}", "function", fit, peers, quality, _steps)
-
-
-def process(*arguments: Any) -> Call:
-    """A whole Python process."""
+def _process(*arguments: Any) -> Call:
     words = [sys.executable, *map(str, arguments)]
     return partial(subprocess.run, words, check=True, capture_output=True)
 
 
-def command(*arguments: Any) -> Call:
-    """A whole `rjax` process."""
-    return process("-m", "rjax", *arguments)
-
-
 def _peers(name: str, data: np.ndarray, k: int) -> dict[str, Call]:
+    small = len(data) < _FULL_DECOMPOSITION
     if name == "pca":
-        solvers = ["arpack", "randomized"] + ["covariance_eigh"] * (data.shape[1] < 2000)
-        solvers += ["full"] * (len(data) < 2000)
+        solvers = ["arpack", "randomized", *(["full"] if small else [])]
+        solvers += ["covariance_eigh"] if data.shape[1] < _FULL_DECOMPOSITION else []
         return {f"sklearn {s}": partial(PCA(k, svd_solver=s).fit, data) for s in solvers}
     if name == "kpca":
-        kernel = rjax.kpca(data, k).kernel
-        options = {"kernel": "rbf", "gamma": float(kernel.gamma / kernel.scale**2)}
-        return {
-            f"sklearn {s}": partial(KernelPCA(k, eigen_solver=s, **options).fit, data)
-            for s in ("dense", "arpack", "randomized")
-        }
-    return {"NumPy": partial(alone, getattr(reference, name), data, k)}
+
+        def kernel_pca(solver: str) -> np.ndarray:
+            return KernelPCA(k, kernel="rbf", gamma=gamma, eigen_solver=solver).fit_transform(data)
+
+        # The peer is given the width, which rjax also has to find.
+        sample = data[:: len(data) // 1024 + 1]
+        gamma = float(rjax.kpca(sample, 1).kernel.gamma)
+        solvers = ["arpack", "randomized", *(["dense"] if small else [])]
+        return {f"sklearn {s}": partial(kernel_pca, s) for s in solvers}
+    function = getattr(reference, name, None) or getattr(reference_losses, name, None)
+    return threadings(function, data, k) if function else {}
 
 
-def _quality(name: str, data: np.ndarray, result: Any) -> float:
-    """The method's own objective, or its inverse where that is minimised."""
-    basis = getattr(result, "basis", result)
+def _quality(name: str, noisy: np.ndarray, clean: np.ndarray, result: Any) -> float:
+    """In float64 NumPy, from nothing but a result's basis or kernel features.
+
+    For the greedy L1 methods this is the paper's φ. For the others it is how well the features of
+    the noisy samples predict the clean ones: the inverse of the least-squares error.
+    """
+    if isinstance(result, rjax.KernelModel):
+        result = rjax.transform(result, noisy)
+    if isinstance(result, PCA):
+        result = result.components_.T
+    while isinstance(result, tuple):  # a reference's basis comes first, or last of a pair of them
+        result = result[0] if np.ndim(result[-1]) < 2 else result[-1]
+    columns = np.asarray(getattr(getattr(result, "right", result), "basis", result), float)
     if name in _GREEDY:
-        rows = data if data.ndim == 3 else data[:, None]
-        return reference.certify(rows, basis, _GREEDY[name])[0].sum()
-    if name in ("pca", "pca2d"):
-        basis = result.components_.T if isinstance(result, PCA) else np.asarray(basis)
-        return np.sum((reference.centred_rows(data) @ basis) ** 2, dtype=float)
-    if name == "kpca":
-        return np.sum(getattr(result, "eigenvalues_", None) if basis is result else _own(result))
-    objective = _own(result) if hasattr(result, "info") else result[-1][-1]
-    better: Callable[[float], float] = (lambda x: x) if name in _ASCENDING else (lambda x: 1 / x)
-    return better(objective) if objective > 0 else -objective
-
-
-def _own(model: Any) -> float:
-    return float(np.sum(model.info.objective))
-
-
-def _steps(model: Any) -> int:
-    nested_loop = model.info.weights is not None and model.info.nested
-    return int((np.max if nested_loop else np.sum)(model.info.iterations))
+        images = noisy if noisy.ndim == 3 else noisy[:, None]
+        return reference.certify(images, columns, _GREEDY[name])[0].sum()
+    features = (
+        columns - columns.mean(0) if name in _KERNEL else reference.centred_rows(noisy) @ columns
+    )
+    rows = reference.centred_rows(clean.astype(float))
+    products = features.T @ rows
+    explained = np.vdot(products, np.linalg.pinv(features.T @ features, hermitian=True) @ products)
+    return (np.vdot(rows, rows) - explained) ** -0.5
