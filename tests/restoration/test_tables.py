@@ -113,6 +113,13 @@ def test_a_cell_that_is_wrong_only_for_its_row():
     assert fixed.data[row, 3] == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_a_tenth_of_a_column_shifted_is_not_taken_for_a_skew(width):
+    table = np.random.default_rng(width).normal(size=(500, width))
+    table[:50, 0] += 6
+    assert rjax.repair(table).mask[:50, 0].mean() > 0.9
+
+
 def test_a_group_of_rows_is_not_rewritten():
     table, group = related(n=1000), scattered(1000, 0.12)
     table[group, :2] += 20 * units()[:2]
@@ -209,6 +216,8 @@ def test_under_jit_and_vmap():
     batch, plain = jax.jit(jax.vmap(rjax.repair))(tables), rjax.repair(tables[1])
     np.testing.assert_array_equal(batch.data[1], plain.data)
     np.testing.assert_array_equal(batch.mask[1], plain.mask)
+    with pytest.raises(TypeError, match="has no derivative"):
+        jax.grad(lambda table: rjax.outliers(table).score.sum())(tables[0])
 
 
 def test_bad_input_is_named():

@@ -21,13 +21,16 @@ _CANDIDATE = 3.5  # and one beyond this makes it a candidate in the verdict
 _FIT_STEPS = 5
 _FIT_ROUNDS, _ROUNDS = 2, 12  # of hiding and showing cells, in each of those steps and at the end
 _FIRST_UNSEEN = 0.3  # the variance that a hidden cell is taken to have at the start
-_FULL_WEIGHT, _ANY_WEIGHT = 4, 3  # see `_weights`
+_FULL_WEIGHT = 4  # times the median squared distance: a row's weight falls from there
+_ANY_WEIGHT = 3  # deviations of the log distance: beyond them it has none
 _FIT_FREEDOM = 8  # of the rows' law, until it has been fitted
 _LEAST_RATIO = np.log(2)  # a smaller one is no slipped digit
-_LEAST_HOLDERS, _APART, _BELIED = 3, 0.5, 4  # see `_placeholders`: cells, and standard deviations
+# A placeholder fills so many cells, lies so many deviations from the next value, and has this |t|.
+_LEAST_HOLDERS, _APART, _BELIED = 3, 0.5, 4
 _LIKELY = 0.3  # under a half: to miss a wrong cell costs more than to refill a right one
 _POSITIVE = 0.9  # the share of a column that must be so, for ratios to mean anything
-_MOST_WITNESSES, _NEIGHBOURS, _BY_CHANCE = 1000, 10, 1e-3  # see `_vouched`
+_MOST_WITNESSES, _NEIGHBOURS = 1000, 10  # the rows that are kept, and those asked about a suspect
+_BY_CHANCE = 1e-3  # the share of wrong cells that they may vouch for
 
 
 @stored(

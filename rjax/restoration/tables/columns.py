@@ -20,6 +20,7 @@ _LOG_KNEE = 5.0  # the same for a plain logarithm, whose pole at zero is not a g
 _MOST_STRETCH = 1.5  # of the short tail, where the pole is a guess and may lie among right values
 _POINTS = 64  # quantiles that stand in for a column while its skew is chosen
 _WRONG_WIDTH = 5  # of the Cauchy law that wrong values are taken to follow, in standard deviations
+_SHIFTED = 3  # standard deviations, beyond which values may be a cluster of wrong ones
 _LONG_TAIL = 3  # standard deviations, where a normal's 95% point lies at 1.6
 _WIDE_SHARE, _MOST_WIDENING = 0.9, 5  # see `Columns.for_rows`
 # A group has so many values so many deviations out, and is then drawn in to `_GROUP_PLACE`.
@@ -157,6 +158,12 @@ def _unskew(x: ndarray, skew: ndarray, knee: ndarray | float) -> tuple[ndarray, 
     return np.where(skew == 0, x, logs / np.where(skew == 0, 1, skew)), 1 / held
 
 
+def _cluster_density(points: ndarray) -> ndarray:
+    """That of wrong values which share one shift, so that they form a copy of the column."""
+    place = quantiles(np.where(points > _SHIFTED, points, np.nan), 0.5)
+    return np.nan_to_num(np.exp(-((points - place) ** 2) / 2) / np.sqrt(2 * np.pi))
+
+
 def _choose_skew(points: ndarray, counts: ndarray, zero: ndarray) -> tuple[ndarray, ndarray]:
     """The skew and knee that make each column likeliest, as a normal plus wrong values.
 
@@ -167,7 +174,7 @@ def _choose_skew(points: ndarray, counts: ndarray, zero: ndarray) -> tuple[ndarr
     one_sided = (zero < points[_POINTS // 16]) | (zero > points[-1 - _POINTS // 16])
     skews = np.vstack([np.outer(_SKEWS, side), -1 / np.where(one_sided, zero, np.inf)])
     knees = np.append(np.full(len(_SKEWS), _KNEE), _LOG_KNEE)
-    wrong, fits = wrong_density(points), []
+    wrong, fits = (wrong_density(points) + _cluster_density(side * points)) / 2, []
     for skew, knee in zip(skews, knees, strict=True):
         y, slope = _unskew(points, skew, knee)
         variance = (MAD_TO_SD * np.median(abs(y), 0)) ** 2

@@ -1,7 +1,7 @@
 """What `fit_repair`, `outliers` and `repair` do with a table."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import numpy as np
@@ -136,4 +136,9 @@ def _on_the_host(table: Any, mask: Any, model: Any, false_alarms: Any) -> Findin
         found = examine(table, mask=mask, model=model, false_alarms=share)
         return jax.tree.map(lambda new, old: new.astype(old.dtype), found, like)
 
-    return jax.pure_callback(run, like, table, mask, false_alarms, vmap_method="sequential")
+    def refuse(*_: object) -> NoReturn:
+        raise TypeError("a table's repair has no derivative: apply jax.lax.stop_gradient to it")
+
+    call = jax.custom_jvp(lambda *xs: jax.pure_callback(run, like, *xs, vmap_method="sequential"))
+    call.defjvp(refuse)
+    return call(table, mask, false_alarms)

@@ -22,7 +22,8 @@ class Sheet(NamedTuple):
     @classmethod
     def of(cls, table: Any, wanted: tuple[str, ...] | None = None) -> "Sheet":
         """Take the columns of numbers, or those of a DataFrame that have the `wanted` titles."""
-        source = table if hasattr(table, "iloc") or np.ma.isMaskedArray(table) else _array(table)
+        keeps_kind = hasattr(table, "iloc") or np.ma.isMaskedArray(table)
+        source: Any = table if keeps_kind else _array(table)
         if source.ndim != 2 or 0 in source.shape:
             raise InputError(f"a table must have shape (rows, columns), not {source.shape}")
         try:
