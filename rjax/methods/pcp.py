@@ -1,7 +1,7 @@
 """Principal component pursuit: data as a low-rank part plus a sparse part."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -156,7 +156,7 @@ class _State(NamedTuple):
 def _separate(
     samples: Array, penalty: Array | None, growth: Array | None, tolerance: Array, *, steps: int
 ) -> Decomposition:
-    x = lax.stop_gradient(samples).reshape(len(samples), -1)
+    x = samples.reshape(len(samples), -1)
     counts = jnp.sum(~jnp.isnan(x), 0, x.dtype)
     mean = jnp.broadcast_to(jnp.nansum(x * safe_divide(1, counts)[None], 0), x.shape)
     if tall := x.shape[0] > x.shape[1]:
@@ -200,6 +200,11 @@ def _separate(
     progress = progress._replace(objective=end.nuclear_norm + weight * abs(sparse).sum())
     parts = [(part.T if tall else part).reshape(samples.shape) for part in (end.dense, sparse)]
     return Decomposition(parts[0], parts[1], Info.of_loop(progress, end.rank, 1.0))
+
+
+@_separate.derivative
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise TypeError("pcp has no derivative: apply jax.lax.stop_gradient to its data")
 
 
 class _Shrinkage(NamedTuple):

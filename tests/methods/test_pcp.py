@@ -90,6 +90,11 @@ def test_a_larger_penalty_leaves_less_in_the_sparse_part_without_recompiling():
     assert np.count_nonzero(few.sparse) < 0.05 * x.size < np.count_nonzero(many.sparse) / 10
 
 
+def test_a_derivative_is_refused():
+    with pytest.raises(TypeError, match="pcp has no derivative"):
+        jax.grad(lambda x: rjax.pcp(x).low_rank.sum())(np.ones((5, 4), "f4"))
+
+
 def test_bad_input_and_too_few_steps_are_named():
     x = sum(corrupted())
     with pytest.warns(rjax.ConvergenceWarning, match="max_iterations"):
