@@ -98,6 +98,7 @@ def three_options(data: Data) -> Iterator[dict[str, Any]]:
     as_good = np.array(values) <= float(found.value)
     needed = np.median([rng.permutation(as_good).argmax() + 1 for _ in range(SHUFFLES)])
     yield {
+        "explore, steps": int(found.trajectories.steps.sum()),
         "explore, s": spent,
         f"best of {DRAWS} draws, % above": 100 * (min(values) / float(found.value) - 1),
         "draws as good": int(as_good.sum()),

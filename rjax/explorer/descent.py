@@ -85,7 +85,9 @@ def descend(
             from_now_on(after.gradient, paths.gradient),
             paths.steps + now.active,
         )
-        settled = jax.vmap(partial(_settled, bounds, stopping))(paths, after.x)
+        settled = jax.vmap(partial(_settled, bounds, stopping, jnp.nanmin(paths.value)))(
+            paths, after.x
+        )
         active = now.active & ~settled & ~_joins(bounds, paths, after.x)
         after = after._replace(active=active, x=jax.vmap(select)(active, after.x, now.x))
         return _State(paths, after, t + 1), jnp.zeros(()), ~active.any()
@@ -141,17 +143,21 @@ def _value_and_slope(at: Callable[[Array], Array], x: Array, bounds: Array) -> t
     return last.value, last.gradient
 
 
-def _settled(bounds: Array, stopping: Stopping, path: Paths, following: Array) -> Array:
+def _settled(
+    bounds: Array, stopping: Stopping, best: Array, path: Paths, following: Array
+) -> Array:
     x, value, gradient = path.x[-1], path.value[-1], path.gradient[-1]
     pinned = jnp.where(gradient > 0, x <= bounds[0], x >= bounds[1])
-    # A convex curve falls no further than its tangent does, up to where the slope has turned.
-    turns = jnp.where(path.gradient * gradient[None] < 0, abs(path.x - x[None]), jnp.inf)
-    reach = jnp.minimum(turns.min(0), _REACH * (bounds[1] - bounds[0]))
+    # A convex criterion falls no further than its tangent does.
+    reach = _REACH * (bounds[1] - bounds[0])
+    if x.ndim == 0:  # and along a line, only up to where its slope has turned
+        reach = jnp.min(abs(path.x - x), where=path.gradient * gradient < 0, initial=reach)
     gain, rise = jnp.sum(jnp.where(pinned, 0, abs(gradient) * reach)), value - path.value.min()
     flat = jnp.maximum(gain, rise) <= stopping.gain * abs(value)
+    outrun = (x.ndim > 0) & (path.value.min() - gain > best)
     move = abs(following - x)
     short = move.any() & (move < stopping.step).all()  # a schedule may begin with no step at all
-    return flat | short | ~jnp.isfinite(move).all() | ~jnp.isfinite(path.value).any()
+    return flat | outrun | short | ~jnp.isfinite(move).all() | ~jnp.isfinite(path.value).any()
 
 
 def _joins(bounds: Array, paths: Paths, following: Array) -> Array:

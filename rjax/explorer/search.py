@@ -51,8 +51,8 @@ def explore(
     seeds: int = 3,
     key: Array | None = None,
     optimizer: "GradientTransformation | None" = None,
-    tolerance: ArrayLike = 0.01,
-    max_steps: int = 50,
+    tolerance: ArrayLike = 0.002,
+    max_steps: int = 100,
     **fixed: object,
 ) -> Exploration:
     """Find the options with which a method does best, by gradient descent from several starts.

@@ -69,7 +69,7 @@ def test_several_options_with_arrays_logarithms_bounds_and_fixed_ones():
     assert found.value == close_to(11, rel=1e-3)
     assert (found.on_bound, found.converged, found.flat_range) == (True, True, None)
     paths = found.trajectories
-    assert paths.options["pair"].shape == paths.gradients["pair"].shape == (3, 50, 2)
+    assert paths.options["pair"].shape == paths.gradients["pair"].shape == (3, 100, 2)
     rates = np.asarray(paths.options["rate"])
     np.testing.assert_allclose(
         paths.gradients["rate"], 2 * np.log(rates / 0.03) / rates, 1e-3, 1e-3
