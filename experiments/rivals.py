@@ -26,12 +26,14 @@ NAMES = [
 def main() -> None:
     parser = common.arguments(__doc__, seeds=10)
     parser.add_argument("--published", type=Path, help="a CSV of method, block, k and accuracy")
-    parser.add_argument("--blocks", type=int, nargs="+", default=[16, 23])
+    parser.add_argument("--blocks", type=int, nargs="+", default=[16])
     options = parser.parse_args()
     faces = rjax.load_data(options.data)
     side = min(faces.data.shape[1:])
     blocks = {
-        str(block): partial(rjax.noise.occlude, fraction=1.0, size=min(block, side))
+        str(block): partial(
+            rjax.noise.occlude, fraction=1.0, size=min(block, side), value_range=(0, 255)
+        )
         for block in options.blocks
     }
     table = rjax.sweep(
@@ -42,6 +44,7 @@ def main() -> None:
         seeds=options.seeds,
         train_fraction=0.7,
         noise=blocks,
+        progress=False,
     )
     print(f"{int((~table.converged).sum())} of {len(table)} fits did not converge")
     keys = ["method", "block", "k"]

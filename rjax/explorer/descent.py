@@ -32,7 +32,7 @@ class Stopping(NamedTuple):
     """A start has settled when a step, or the share of the value left to gain, is under these."""
 
     step: Array
-    gain: Array
+    gain: float
 
 
 class _Start(NamedTuple):

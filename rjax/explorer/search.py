@@ -115,7 +115,7 @@ def explore(
         cases,
         space,
         space.starts(starts),
-        Stopping(shares, np.asarray(_LEAST_GAIN, samples.dtype)),
+        Stopping(shares, _LEAST_GAIN),
         optimizer or (QUASI_NEWTON if space.logarithmic.ndim else BRACKETING),
         max_steps,
     )
@@ -197,7 +197,7 @@ def explore_s(
         cases,
         space,
         space.starts({"s": starts}),
-        Stopping(shares, np.asarray(_LEAST_GAIN_IN_S, dtype)),
+        Stopping(shares, _LEAST_GAIN_IN_S),
         optimizer or BRACKETING,
         max_steps,
     )

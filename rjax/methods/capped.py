@@ -153,8 +153,10 @@ def _fit_bilateral(
 
 
 @_fit_bilateral.derivative
-def _follow(model: Any, images: Array, options: dict[str, Array], *_: Any, **__: Any) -> Any:
-    data, _units, weights, rule, summary, _ = scheme(images, options, loss=_capped, per="sample")
+def _follow(
+    model: Any, images: Array, options: dict[str, Array], *_sizes: Any, **_static: Any
+) -> Any:
+    data, _, weights, rule, summary, _ = scheme(images, options, loss=_capped, per="sample")
     (left, right), weights, objective = bilateral.follow(
         data.deviations,
         model.left.basis,

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
-from rjax.core.contract import method, traits
+from rjax.core.contract import method, one_warning, traits
 from rjax.core.errors import InputError
 from rjax.core.models import ImageModel, VectorModel
 from rjax.core.numerics import all_finite, centre, epsilon, safe_sqrt, typical
@@ -55,7 +55,8 @@ def from_loss(
     Args:
         loss: `loss(error, **options)`, written with `jax.numpy`, which maps an array of errors to
             their losses. It must be finite, and must not fall as the error grows. Its other
-            arguments need defaults, and become the method's options.
+            arguments need defaults, and become the method's options. Numbers reach it as traced
+            floats, so a new value never compiles again.
         per: "sample" takes the Frobenius norm of each sample's error, and "row" that of each row of
             an image, which suits occlusions.
         takes: "images" fits a 2-D basis to a stack (n, h, w), and "vectors" flattens it first.
@@ -101,7 +102,8 @@ class LossMethod:
         if unknown := [name for name in options if name not in self.defaults]:
             known = ", ".join(self.defaults)
             raise TypeError(f"{self.__name__} has no option {unknown[0]!r}, only {known}")
-        return self._declared(data, k, self.defaults | options)
+        with one_warning(self.__name__):  # so that a warning names the caller's line
+            return self._declared(data, k, self.defaults | options)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return LossMethod, (self.loss, self.per, self.takes, self.__name__)
@@ -190,9 +192,9 @@ def require_valid(model: Any, loss: Callable[[Array], ArrayLike]) -> None:
     if checks.is_traced(model.info) or model.info.finite:
         return
     errors = _PROBED_ERRORS.astype(model.mean.dtype)
-    losses, weights = map(np.asarray, _evaluate(loss, jnp.asarray(errors)))
-    broken = ~(np.isfinite(losses) & np.isfinite(weights))
-    faulty = broken | _falls(weights, np.max(weights, where=~broken, initial=0))
+    losses, weights = _evaluate(loss, jnp.asarray(errors))
+    broken = ~(jnp.isfinite(losses) & jnp.isfinite(weights))
+    faulty = broken | _falls(weights, jnp.max(weights, where=~broken, initial=0))
     if not faulty.any():
         raise InputError(
             "the loss is flat or not finite at this data's errors, so it gives no weights. "
@@ -227,10 +229,10 @@ def _falls(weights: Array, largest: Array) -> Array:
 def _options_of(loss: Loss) -> dict[str, object]:
     if not callable(loss):
         raise InputError(f"loss must be a function of the error, not {loss!r}")
-    error, *options = [*inspect.signature(loss).parameters.values()] or [None]
-    if error is None:
+    parameters = list(inspect.signature(loss).parameters.values())
+    if not parameters:
         raise InputError("the loss must take the error as its first argument")
-    named = [p for p in options if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    named = [p for p in parameters[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     for option in named:
         if option.name in ("data", "k", *_STOPPING):
             raise InputError(f"every method has a {option.name!r}: give the loss's another name")

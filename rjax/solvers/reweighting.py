@@ -110,9 +110,8 @@ def reweight(
         return fallback(~precise, lambda: from_rows(partial(_by_svd, width=k.width)), quick)
 
     block = k.width + OVERSAMPLING * tracked
-    unset = Axes(
-        jnp.zeros(block, samples.dtype), fixed_random((samples.shape[-1], block), samples.dtype)
-    )
+    guesses = jnp.asarray(fixed_random((samples.shape[-1], block), samples.dtype))
+    unset = Axes(jnp.zeros(block, samples.dtype), guesses)
     last, progress = alternate(
         refit, unset, squares, rule, summary, weights, tolerance, max_iterations
     )

@@ -127,7 +127,7 @@ def test_capped_rows_recognise_faces_that_were_all_occluded(real_data):
         methods={"capped": rjax.capped_2dpca},
         k=[10],
         train_per_class=7,
-        noise=lambda key, images: rjax.noise.occlude(key, images, 1.0, 16),
+        noise=lambda key, images: rjax.noise.occlude(key, images, 1.0, 16, value_range=(0, 255)),
         seeds=10,
         progress=False,
     )
