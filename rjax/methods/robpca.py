@@ -268,16 +268,14 @@ def _subspace(samples: Array, kept: Array, k: Components, basis: Array | None = 
 
     farthest = 1 / epsilon(samples)
     x = jnp.clip((samples - data.mean[None]) / data.scale, -farthest, farthest)
-    x = jnp.where(kept[:, None], data.deviations, x)
+    x -= average(x, weights)[None]  # what rounding took from the mean
     scores = k.mask(x @ axes.vectors)
     own = scores * weights[:, None]
     squares = jnp.where(jnp.arange(k.width) < rank, jnp.sum(own**2, 0), 0)
     leverage = safe_divide(own**2, squares[None]).sum(1)
     leverage = jnp.minimum(leverage + weights / weights.sum(), _MOST_LEVERAGE)
     orthogonal = sample_norms(x - scores @ axes.vectors.T) / (1 - leverage)
-    rounding = _ROUNDING * (
-        epsilon(x) * sample_norms(data.deviations).max() + safe_sqrt(data.rounding)
-    )
+    rounding = _ROUNDING * epsilon(x) * sample_norms(data.deviations).max()
     return _Subspace(kept, data.mean, data.scale, axes, rank, scores, orthogonal, rounding)
 
 
