@@ -98,14 +98,19 @@ def repair(
     pixels, and the second by mean-field steps on the energy
 
     $$
-    \sum_p (1 - m_p) \big[\rho(r_p / \sigma_p) + \log \sigma_p + \beta s_p\big]
-    - \sum_p m_p \log h(x_p) + \sum_p b\, m_p - \sum_{p \sim q} J_{pq} m_p m_q .
+    E = \sum_p (1 - m_p)\, c_p + \sum_p m_p\, d_p - \sum_{p \sim q} J_{pq}\, m_p m_q ,
+    $$
+
+    in which a clean and a damaged pixel cost
+
+    $$
+    c_p = \rho(r_p / \sigma_p) + \log \sigma_p + \beta s_p , \qquad d_p = b - \log h(x_p) .
     $$
 
     Here $\rho$ is the negative log density of Student's t, $\sigma_p$ is the usual error at pixel
     $p$, $s_p$ is $\rho$ of its abrupt and unforeseen jumps to its neighbours, and $h$ is a
-    histogram of this image's damaged values. The mask is accepted only if the mean of $\rho$ or of
-    $s$, in some window, exceeds what the set's clean images show.
+    histogram of this image's damaged values. $J$ couples neighbours. The mask is accepted only if
+    the mean of $\rho$ or $s$ in some window, or of $r^2$, exceeds what the set's clean images show.
 
     Args:
         data: Images (n, h, w), or (n, h, w, c) in colour, of any real dtype. Anything with a shape
