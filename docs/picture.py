@@ -14,8 +14,8 @@ KINDS = {
     "black disc": partial(noise.occlude, size=28, kind="black", shape="disc", sigma=3),
     "white square": partial(noise.occlude, size=22, kind="white", sigma=3),
     "salt and pepper": noise.salt_and_pepper,
-    "dead lines": noise.dead_lines,
     "uniform noise": partial(noise.occlude, size=(18, 48), kind="uniform"),
+    "dead lines": noise.dead_lines,
 }
 
 

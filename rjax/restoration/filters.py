@@ -97,4 +97,4 @@ def _add_shifted(x: Array, radius: int, axis: int) -> Array:
         tap * lax.slice_in_dim(padded, i, i + size, axis=axis) for i, tap in enumerate(taps)
     )
     weight = np.convolve(np.ones(size), taps)[radius : radius + size].astype(np.float32)
-    return total / np.expand_dims(weight, tuple(np.delete(np.arange(x.ndim), axis)))
+    return jnp.divide(total, np.expand_dims(weight, tuple(np.delete(np.arange(x.ndim), axis))))

@@ -1,5 +1,6 @@
 """Finding and refilling damage in a stack of images of any length, a chunk at a time."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from rjax.restoration.reference import (
     members,
     report,
     sample_size,
+    scalar,
     to_host,
 )
 from rjax.restoration.results import Outliers, Repair
@@ -32,6 +34,7 @@ from rjax.restoration.settings import DEFAULTS, Settings
 from rjax.restoration.stacks import Chunk, Stack, Units, chunk_size, namespace, padded, spans
 
 _FILL_ROUNDS, _KNOWN_MASK_FILL_ROUNDS = 2, 12  # a search has already made several predictions
+_MANY_PIXELS = 2**26  # past this, probabilities are kept at half precision to save memory
 _SHARPNESS = 8  # the odds that an image is damaged are its score to this power
 
 
@@ -114,9 +117,10 @@ def _search(
     with _bar(PASSES * learned + len(stack), progress) as bar:
         judged = None
         if model is None:
-            model, judged = learn(stack, np.float32(FALSE_ALARMS), settings, bar.update)
+            model, judged = learn(stack, scalar(FALSE_ALARMS), settings, bar.update)
             judged = judged if learned == len(stack) else None
         filler, cutoffs = _filler(model, stack), model.cutoffs(false_alarms, settings)
+        precision = np.float16 if math.prod(stack.shape[:3]) > _MANY_PIXELS else np.float32
 
         def examine(span: slice) -> _Findings:
             chunk = stack.read(span.start, span.stop)
@@ -140,7 +144,8 @@ def _search(
             else:
                 values = (chunk.values - filler.units.restored(found.expected)).astype(stack.dtype)
             bar.update(len(images))
-            return decided._replace(values=stack.interleaved(values))
+            probability = decided.probability.astype(precision)
+            return decided._replace(values=stack.interleaved(values), probability=probability)
 
         return _joined(map(examine, _spans(stack, filler)), len(stack)), len(filler.fingerprints)
 
@@ -203,8 +208,10 @@ def _refilled(
     if xp is np and not mask.any():
         return chunk.values
     size = chunk_size(len(images), images.shape[1:], xp is not np)
-    arrays = (padded(array, size) for array in (images, own, mask, guess))
-    fill = to_host(inpaint(filler.predictor, *arrays, np.int32(rounds)))[: len(images)]
+    images, own, hidden, guess = (padded(array, size) for array in (images, own, mask, guess))
+    fill = to_host(inpaint(filler.predictor, images, own, hidden, guess, scalar(rounds)))[
+        : len(mask)
+    ]
     return xp.where(
         mask, filler.units.restored(xp.clip(fill, 0, 1)).astype(chunk.values.dtype), chunk.values
     )

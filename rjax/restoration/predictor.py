@@ -70,7 +70,7 @@ def median_predictor(images: Array) -> Predictor:
     # An upper confidence bound on the median error: among five frames, two are no rare minority.
     rank = min(math.ceil((n + math.sqrt(n)) / 2), n - 1)
     scale = _SCALE_PER_MEDIAN * xp.sort(abs(some - centre[None]), axis=0)[rank - 1]
-    unused = images.reshape(len(images), -1), np.eye(len(images), dtype=np.float32)
+    unused = images.reshape(len(images), -1), xp.eye(len(images), dtype=np.float32)
     return Predictor(centre, *unused, scale, scale)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -30,7 +30,7 @@ from rjax.restoration.stacks import Stack, Units, chunk_size, namespace, padded,
 FALSE_ALARMS = 0.01
 PASSES = 3  # over the reference's images: against the median, a stiff predictor and the final one
 _REFITS, _KNOWN_MASK_REFITS = 3, 8
-_MOST_VALUES, _LEAST_IMAGES, _MOST_IMAGES = 2**26, 8, 1000  # bound the memory, and the n² work
+_MOST_VALUES, _LEAST_IMAGES, _MOST_IMAGES = 50_000_000, 8, 1000  # for memory, and the n² work
 
 Advance = Callable[[int], object]
 
@@ -69,7 +69,8 @@ class Reference:
     def cutoffs(self, false_alarms: Array | None, settings: Settings) -> Cutoffs:
         """The cutoffs for this rate of false alarms, or for the reference's own."""
         rate = self.false_alarms if false_alarms is None else false_alarms
-        return calibrate(*to_host((self.statistics, self.structure, rate)), settings)
+        statistics, structure, rate = to_host((self.statistics, self.structure, rate))
+        return calibrate(statistics, structure, rate, settings)
 
 
 class Sample:
@@ -89,7 +90,7 @@ class Sample:
 
     def predictor_from_gaps(self, settings: Settings) -> Predictor:
         """The predictor, if the gaps are the only damage."""
-        none = np.zeros(self.gaps.shape, bool)
+        none = namespace(self.gaps).zeros_like(self.gaps)
         return self._fit(none, none[:, 0, 0, 0], settings.ridge, _KNOWN_MASK_REFITS)
 
     def predictor_from_search(self, settings: Settings, advance: Advance) -> Predictor:
@@ -133,7 +134,7 @@ class Sample:
 
     def _fit(self, damaged: Array, unlike: Array, ridge: float, refits: int) -> Predictor:
         return fit_predictor(
-            self.bridged, self.gaps, damaged, unlike, np.float32(ridge), np.int32(refits)
+            self.bridged, self.gaps, damaged, unlike, scalar(ridge), scalar(refits)
         )
 
 
@@ -163,7 +164,7 @@ def learn(
 def report(evidence: Evidence, rank: int) -> Info:
     """How the inference went on these images."""
     return Info(
-        evidence.converged.all(), evidence.steps.max(), evidence.energy.mean(), np.int32(rank)
+        evidence.converged.all(), evidence.steps.max(), evidence.energy.mean(), scalar(rank)
     )
 
 
@@ -200,15 +201,16 @@ def judge_chunk(
 ) -> Judgement:
     """`judge`, through the one program that serves chunks of every length."""
     size = chunk_size(len(images), images.shape[1:], checks.is_traced(images))
-    arrays = (padded(array, size) for array in (images, own, gaps))
-    found = judge(
-        predictor,
-        *arrays,
-        units.resolution,
-        jax.tree.map(np.int32, effort),
-        jax.tree.map(np.float32, settings),
-    )
-    return jax.tree.map(lambda leaf: leaf[: len(images)], to_host(found))
+    n = len(images)
+    images, own, gaps = (padded(array, size) for array in (images, own, gaps))
+    effort, settings = jax.tree.map(scalar, (effort, settings))
+    found = judge(predictor, images, own, gaps, units.resolution, effort, settings)
+    return jax.tree.map(lambda leaf: leaf[:n], to_host(found))
+
+
+def scalar(value: float) -> Array:
+    """A number in 32 bits, so that turning float64 on changes no program."""
+    return cast(Array, np.asarray(value, np.int32 if isinstance(value, int) else np.float32))
 
 
 def to_host(tree: Any) -> Any:
@@ -235,4 +237,4 @@ def _refit_format_1(
     """A reference of format 1 holds its repaired images, which is all that a new one needs."""
     planes = (np.asarray(low) + np.asarray(span) * images).reshape(-1, *shape)
     stack = Stack(planes.transpose(0, 2, 3, 1))
-    return learn(stack, np.float32(FALSE_ALARMS), DEFAULTS, lambda _: None)[0]
+    return learn(stack, scalar(FALSE_ALARMS), DEFAULTS, lambda _: None)[0]

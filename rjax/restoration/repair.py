@@ -23,7 +23,7 @@ def fit_repair(
     """Learn what clean samples look like, to judge and repair new ones by.
 
     The samples need not all be clean: their own damage is found and set aside. Of a long set of
-    images, a fixed random sample is kept: at most 1,000 images or 2²⁶ values, but at least 8.
+    images a fixed random sample is kept: at most 1,000 or 50 million values, but at least 8.
 
     Args:
         data: At least 3 aligned images, or a table, as for `repair`.
@@ -75,7 +75,7 @@ def outliers(
         >>> int(rjax.outliers(images).score.argmax())
         3
     """
-    if tables.takes(data, model):
+    if isinstance(model, tables.TableReference) or (model is None and tables.takes(data)):
         return tables.examine(data, model=model, false_alarms=false_alarms).as_outliers()
     rate = None if false_alarms is None else _rate(false_alarms)
     return image_outliers(Stack(data), model, rate, progress)
@@ -138,7 +138,7 @@ def repair(
         (True, True)
     """
     data = _either(data, images)
-    if tables.takes(data, model):
+    if isinstance(model, tables.TableReference) or (model is None and tables.takes(data)):
         return tables.examine(data, mask=mask, model=model, false_alarms=false_alarms).as_repair()
     rate = None if false_alarms is None else _rate(false_alarms)
     return repair_images(Stack(data, mask), model, rate, progress)

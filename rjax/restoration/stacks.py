@@ -77,7 +77,7 @@ class Stack:
         """Masked and non-finite pixels are gaps, in every channel."""
         xp, part = self.xp, self.data[start:stop]
         if isinstance(part, np.ma.MaskedArray):
-            part = part.astype(self.dtype).filled(np.nan)
+            part = np.ma.filled(part.astype(self.dtype), np.nan)
         values = xp.asarray(part, self.dtype)
         values = values[:, None] if values.ndim == 3 else values.transpose(0, 3, 1, 2)
         gaps = ~xp.isfinite(values).all(1, keepdims=True)
@@ -158,7 +158,7 @@ class Units:
         xp = namespace((self, chunk))
         low, span = xp.asarray(self.low), xp.asarray(self.span)
         values = xp.clip(xp.where(chunk.gaps, low, chunk.values) - low, -span, 2 * span) / span
-        return values.astype(np.float32) if xp is jnp else np.ascontiguousarray(values, np.float32)
+        return xp.asarray(values, np.float32, order="K" if xp is jnp else "C")
 
     def restored(self, images: Array) -> Array:
         """Back in the data's units."""
