@@ -35,6 +35,10 @@ class PictureStack:
         self._place = Page("", 0)
         self._wanted = [0]
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
     def __len__(self) -> int:
         return len(self.pages)
 
