@@ -111,7 +111,8 @@ def init(
     checks.count(k, "k", most=w, limit="the image width")
     checks.count(capacity, "capacity", least=k, limit="k")
     dtype = jax.dtypes.canonicalize_dtype(dtype)
-    zero = decay = np.zeros((), dtype)
+    zero = np.zeros((), dtype)
+    decay: ArrayLike = zero
     if half_life is not None:
         decay = math.log(2) / checks.number(half_life, "half_life", dtype, positive=True)
     empty = np.full(capacity, -np.inf, dtype)

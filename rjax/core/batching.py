@@ -68,7 +68,7 @@ def _split(
 
     def finish(shared: list[Array], own: list[Array]) -> Any:
         leaves = run(late, [*handed, *whole.invars], whole.outvars, [*shared, *own])
-        return jax.tree.structure(results).unflatten(leaves)
+        return jax.tree.unflatten(jax.tree.structure(results), leaves)
 
     return functools.partial(run, early, whole.constvars, handed), finish, traced.consts
 

@@ -167,8 +167,8 @@ def _apply(
     """`function(model, x)`. It is a product or two, which gain nothing from compiling on a CPU."""
     model = replace(model, info=None)
     if not is_on_host((model, x)):
-        result = _compiled(model, x, function=function)
-        return result.reshape(shape) if shape else result
+        whole = _compiled(model, x, function=function)
+        return whole.reshape(shape) if shape else whole
     dtypes = (leaf.dtype for leaf in jax.tree.leaves((model, x)))
     dtype = jax.dtypes.canonicalize_dtype(np.result_type(*dtypes))
     model, samples = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), (model, x))

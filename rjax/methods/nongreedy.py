@@ -324,5 +324,5 @@ def _follow_norms(model: Any, images: Array, *_: Array, rule: Rule, **__: Any) -
     weights = implicit.fixed_point(
         lambda w: terms(basis_for(w)).weights, terms(model.basis).weights
     )
-    value, _, units = terms(basis := basis_for(weights))
-    return ImageModel(basis, mean, replace(model.info, objective=value * units))
+    end = terms(basis := basis_for(weights))
+    return ImageModel(basis, mean, replace(model.info, objective=end.value * end.units))

@@ -62,7 +62,7 @@ class Found(NamedTuple):
 class Earlier(NamedTuple):
     """The first `known` components, from an earlier fit, and its record. All are padded."""
 
-    known: Array
+    known: Array | np.int32
     basis: Array
     converged: Array | None = None
     iterations: Array | None = None
@@ -101,7 +101,7 @@ class Earlier(NamedTuple):
         """Give the replayed components their own values back, and the record of their fit."""
         replayed = jnp.arange(basis.shape[1]) < self.known
         basis = jnp.where(replayed[None], self.basis, basis)
-        if self.iterations is None:
+        if self.iterations is None or self.converged is None:
             return basis, info
         history = info.history
         if history is not None:
