@@ -14,8 +14,8 @@ from rjax.core.contract import fitter, method
 from rjax.core.linalg import orient
 from rjax.core.models import ImageModel, Info, TwoSidedModel
 from rjax.methods.losses import minimise, require_valid, scheme
+from rjax.methods.reweighted import fitted_mean
 from rjax.solvers import bilateral
-from rjax.solvers.reweighting import weighted_mean
 
 
 @method()
@@ -149,7 +149,7 @@ def _fit_bilateral(
     )
     info = Info.of_loop(progress, last.fit.rank(data.rounding), units, weights=last.weights)
     left, right = (orient(side.vectors) for side in last.fit)
-    return _two_sided(left, right, weighted_mean(images, last.fitted_weights), info)
+    return _two_sided(left, right, fitted_mean(data, last.fitted_weights), info)
 
 
 @_fit_bilateral.derivative
@@ -167,4 +167,4 @@ def _follow(
         weights,
     )
     info = replace(model.info, objective=objective, weights=weights)
-    return _two_sided(left.vectors, right.vectors, weighted_mean(images, weights), info)
+    return _two_sided(left.vectors, right.vectors, fitted_mean(data, weights), info)

@@ -16,7 +16,7 @@ from rjax.core import checks
 from rjax.core.contract import method, one_warning, traits
 from rjax.core.errors import InputError
 from rjax.core.models import ImageModel, VectorModel
-from rjax.core.numerics import all_finite, centre, epsilon, safe_sqrt, typical
+from rjax.core.numerics import Centred, all_finite, centre, epsilon, safe_sqrt, typical
 from rjax.methods.reweighted import Scheme, fit, warn_of_collapse
 from rjax.solvers.reweighting import closeness, median_sample, squared_norms
 from rjax.solvers.tracking import padded
@@ -27,6 +27,7 @@ Takes = Literal["images", "vectors"]
 
 # An error e counts as √(e² + this²), in median errors, or an exact fit could get infinite weight.
 _LEAST_ERROR = 1e-3
+_FARTHEST = 0.23  # as a power of the largest float: 7e8 typical deviations in float32
 _STOPPING = {"tolerance": 1e-5, "max_iterations": 200}
 _PROBED_ERRORS = np.geomspace(_LEAST_ERROR, 1e4, 701)  # where a faulty loss is examined
 
@@ -172,8 +173,8 @@ def scheme(
     choices: tuple[tuple[str, Hashable], ...] = (),
 ) -> Scheme:
     """The robust start, and the rule that the loss gives."""
-    data = centre(samples, about=jnp.where(all_finite(samples), median_sample(samples), jnp.nan))
     ndim = samples.ndim - 1 if per == "row" else 1
+    data = _about_the_median(samples, ndim)
     start, _ = closeness(safe_sqrt(squared_norms(data.deviations, ndim)))
 
     def rule(squared_errors: Array, first_median: Array) -> tuple[Array, Array]:
@@ -185,6 +186,16 @@ def scheme(
         return weights, jnp.where(valid & jnp.isfinite(total), total, jnp.nan)
 
     return Scheme(data, 1.0, start**4, rule, lambda errors: typical(errors.ravel()))
+
+
+def _about_the_median(samples: Array, ndim: int) -> Centred:
+    """Centre, and clip any sentinel such as 1e38, beside which other squares would underflow."""
+    middle = median_sample(samples)
+    sizes = abs(samples - middle[None]).max(tuple(range(ndim, samples.ndim)))
+    ratio = float(jnp.finfo(samples.dtype).max) ** _FARTHEST
+    reach = jax.lax.stop_gradient(ratio * typical(sizes.ravel()))
+    clipped = jnp.clip(samples, middle[None] - reach, middle[None] + reach)
+    return centre(clipped, about=jnp.where(all_finite(samples), middle, jnp.nan))
 
 
 def require_valid(model: Any, loss: Callable[[Array], ArrayLike]) -> None:

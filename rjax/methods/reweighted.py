@@ -51,7 +51,7 @@ def fit(
         move_mean=move_mean,
         summary=summary,
     )
-    mean = weighted_mean(samples, found.fitted_weights) if move_mean else data.mean
+    mean = fitted_mean(data, found.fitted_weights) if move_mean else data.mean
     shares = found.weights.reshape(len(samples), -1).sum(1)
     info = Info.of_loop(found.progress, found.rank(data.rounding), units, weights=shares)
     model = ImageModel if samples.ndim == 3 else VectorModel
@@ -75,9 +75,14 @@ def _follow(
     return replace(
         model,
         basis=found.basis,
-        mean=weighted_mean(samples, found.weights) if move_mean else data.mean,
+        mean=fitted_mean(data, found.weights) if move_mean else data.mean,
         info=replace(model.info, objective=found.objective * units, weights=shares),
     )
+
+
+def fitted_mean(data: Centred, weights: Array) -> Array:
+    """The weighted mean, in the data's units."""
+    return data.mean + data.scale * weighted_mean(data.deviations, weights)
 
 
 def warn_of_collapse(info: Info | None, k: int, remedy: str = "raise temperature") -> None:

@@ -77,14 +77,14 @@ def test_a_loss_that_is_not_concave_is_damped_to_a_stationary_point():
     assert_same_columns(model.basis, weighted.basis, 0.02)
 
 
-def test_a_sentinel_value_costs_no_precision():
-    images, method = stack(), rjax.from_loss(cauchy, per="row")
-    bases = []
-    for sentinel in (1e5, 1e12):
-        images[0, 0, 0] = sentinel
-        bases.append(rjax.capped_2dpca(images, 3).basis)
-    assert_same_columns(*bases, 1e-4)
-    assert method(images, 3).info.converged
+@pytest.mark.parametrize("sentinel", [1e12, -3e38])
+def test_a_sentinel_value_costs_no_precision(sentinel):
+    images, models = stack(), []
+    for value in (1e7, sentinel):
+        images[0, 0, 0] = value
+        models.append(rjax.from_loss(cauchy, per="row")(images, 3))
+    assert_same_columns(models[1].basis, models[0].basis, 1e-4)
+    np.testing.assert_allclose(models[1].mean, models[0].mean, atol=1e-3)
 
 
 def test_a_row_that_is_capped_in_every_image_keeps_a_finite_mean():
