@@ -58,14 +58,18 @@ def read_arrays(
     )
     source = Variable(variable, data.shape, axis, "F" if matlab else "C")
     data = np.moveaxis(data.view(np.ndarray), axis, 0)
+    notes = []
+    if label and not (labels or _is_label(label)):
+        notes.append(f"array {label!r} was taken as the labels; if it is not, pass labels=False")
     if image_shape is None and matlab and data.ndim == 2 and _is_square(data.shape[1]):
         image_shape = (math.isqrt(data.shape[1]),) * 2
+        notes.append("rows were taken as square images; for a table, pass image_shape=False")
     data = unflatten(data, image_shape, source.order) if image_shape else data
     arrays.pop(label or "", None)
     texts = [n for n, a in arrays.items() if a.dtype.kind == "U" and a.shape == data.shape[:1]]
     names = arrays.pop(texts[0]) if len(texts) == 1 else None
     aside = {f"array {name!r}": "neither samples nor labels" for name in arrays}
-    return Dataset(data, classes, names, set_aside=aside, source=source)
+    return Dataset(data, classes, names, set_aside=aside, source=source, notes=notes)
 
 
 def unflatten(data: np.ndarray, shape: tuple[int, int], order: Literal["C", "F"]) -> np.ndarray:

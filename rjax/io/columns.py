@@ -13,16 +13,23 @@ from rjax.io.cells import DATE, TYPICAL_CELLS
 from rjax.io.dataset import LABEL_TITLE, words
 
 _THING = "sample|patient|subject|participant|respondent|specimen|record|row|obs|observation|serial"
-_NUMBERING = "no|nr|num|number|code|key|#"
+_THING += "|proband|muestra|amostra|[ée]chantillon|campione|paciente|paziente"
+_NUMBERING = r"n[or°º]|num|number|code|key|#|\w*nummer|n[uú]m[eé]ro|c[oó]digo|номер|\w*[编序番]号"
 IDENTIFIER_TITLE = re.compile(
-    rf"(\D* )?(id|uid|uuid|identifier)|id \D+|unnamed 0( 1)?|rownames|({_THING}|file)? ?name"
-    rf"|{_THING}|({_THING}|case|user|customer|item|run|lot|part|order) ?(id|{_NUMBERING})"
+    rf"(\D* )?((u|uu|u?subj|pat)?id|identifier|barcode|accession)|id \D+|unnamed 0( 1)?"
+    rf"|rownames|({_THING}|file)? ?name|{_THING}"
+    rf"|({_THING}|case|user|customer|item|run|lot|part|order) ?(id|{_NUMBERING})"
 )
 _FIRST_TITLE = re.compile(r"|#|no|nr|index|idx")  # identifiers in the first column only
-_DATE_TITLE = re.compile(r"(.* )?(date|datum|datetime|time ?stamp)|date of .*")
+_NUMBERING_TITLE = re.compile(
+    rf"(.* )?({_NUMBERING})|({_NUMBERING}) (?!of ).*|index|case|pid|id ?\d"
+)
+_TIME_TITLE = re.compile(r"(.* )?(time|zeit|temps|tiempo|epoch)( .*)?")
+_DATE_TITLE = re.compile(r"(.* )?(date|datum|fecha|datetime|time ?stamp)|date of .*")
 _NOTE_TITLE = re.compile(r"(note|comment|remark|unit)s?")
 _MOST_CLASSES = 100  # whole numbers that span more are not taken for classes
 _SHORTEST_COUNT = 8  # fewer rows may count up by chance
+_EXPECTED_TIES = 4  # measurements that should tie so often do tie, 49 times in 50
 
 
 @dataclass(eq=False)
@@ -57,6 +64,16 @@ class Column:
             return False
         parts = self.values[:TYPICAL_CELLS], self.values  # the first cells mostly settle it
         return not any(((np.floor(part) < part) | np.isinf(part)).any() for part in parts)
+
+    @cached_property
+    def is_coded(self) -> bool:
+        """Whether its whole numbers are written as codes are: some as 007, or all as 1E2."""
+        if self.cells.dtype != object or not self.is_whole:
+            return False
+        typical = set(self.cells[:TYPICAL_CELLS]) - {""}
+        return any(re.fullmatch(r"0\d+", cell) for cell in typical) or all(
+            re.fullmatch(r"\d+[eE]\d+", cell) for cell in typical
+        )
 
     @cached_property
     def is_identifier(self) -> bool:
@@ -103,8 +120,14 @@ def assign(
         raise InputError("it holds no column of numbers to use as a feature")
     for problem in filter(None, (column.problem for column in features)):
         raise problem
-    if not chosen:
-        _refuse_numbering(features)
+    doubtful = [] if chosen else [c.key for c in features if _may_number_rows(c, features)]
+    if doubtful:
+        keys = [column.key for column in features]
+        raise InputError(
+            f"column {doubtful[0]!r} may only number the rows; drop it, or list it as a feature",
+            drop=[*drop, *doubtful],
+            **({"columns": keys} if len(keys) < 20 else {}),
+        )
     unused = {
         f"column {c.key!r}": why for c, why in reasons.items() if why and c not in (label, name)
     }
@@ -183,16 +206,19 @@ def _guess_names(columns: list[Column]) -> Column | None:
     )
 
 
-def _refuse_numbering(features: list[Column]) -> None:
-    """A first column that counts the rows, or looks like serial numbers, may be an identifier."""
-    first, keys = features[0], [column.key for column in features]
-    if first.index or len(features) == 1 or len(first.cells) < _SHORTEST_COUNT:
-        return
-    values = np.asarray(first.values)
-    named = first.is_titled(re.compile(rf"(.* )?({_NUMBERING})"))
-    serial = values[0] >= 100_000 and values.min() > values.max() / 10  # all of six digits or more
-    if first.is_whole and (
-        ((named or serial) and not first.repeats) or (np.diff(values) == 1).all()
-    ):
-        cause = f"column {first.key!r} may only number the rows; drop it, or list it as a feature"
-        raise InputError(cause, drop=keys[:1], **({"columns": keys} if len(keys) < 20 else {}))
+def _may_number_rows(column: Column, features: list[Column]) -> bool:
+    """Whether a feature may be a code, a serial number or a clock, and so no measurement."""
+    if len(features) == 1 or len(column.cells) < _SHORTEST_COUNT:
+        return False
+    named = column.is_titled(_NUMBERING_TITLE) and column.is_whole
+    if column is not features[0]:
+        return (named or column.is_coded) and not column.repeats
+    values = np.asarray(column.values)
+    rises = (np.diff(values) > 0).all()
+    if named or column.is_coded or (rises and column.is_titled(_TIME_TITLE)):
+        return True
+    if not column.is_whole or column.repeats:
+        return False
+    serial = column.index == 0 and values.min() >= max(100_000, values.max() / 10)
+    crowded = len(values) ** 2 / 2 > _EXPECTED_TIES * np.ptp(values)
+    return bool(serial or crowded or (rises and not features[1].is_whole))

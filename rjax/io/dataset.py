@@ -75,6 +75,7 @@ class Dataset:
         columns: The d titles of a table's features, or None if it has no header.
         set_aside: Each column, line, array or file that was not used, with the reason.
         source: Where in the file each sample lies, for writing it back.
+        notes: What was assumed where the file does not say, with the option that changes it.
 
     Example:
         >>> import rjax
@@ -88,8 +89,10 @@ class Dataset:
     columns: list[str] | None = None
     set_aside: dict[str, str] = field(default_factory=dict)
     source: Cells | Variable | list[Page] | None = None
+    notes: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         classes = "no labels" if self.labels is None else f"{len(np.unique(self.labels))} classes"
         aside = ", ".join([*self.set_aside][:5]) + (", ..." if len(self.set_aside) > 5 else "")
-        return f"Dataset(shape {self.data.shape}, {classes}{aside and '; set aside: '}{aside})"
+        said = "; ".join(filter(None, [classes, aside and f"set aside: {aside}", *self.notes]))
+        return f"Dataset(shape {self.data.shape}, {said})"

@@ -161,7 +161,7 @@ def read_stack(
 
 def _labels(names: list[str], pattern: str | int | bool | None) -> np.ndarray | None:
     if pattern is None:
-        return _classes([name.split("/")[:-1] for name in names])
+        return _classes(names)
     if pattern is False:
         return None
     try:
@@ -177,8 +177,9 @@ def _labels(names: list[str], pattern: str | int | bool | None) -> np.ndarray | 
     return np.array([match[match.lastindex or 0] for match in matches if match])
 
 
-def _classes(paths: list[list[str]]) -> np.ndarray | None:
+def _classes(names: list[str]) -> np.ndarray | None:
     """The folders that pictures lie in, less those that split them for training and testing."""
+    paths = [name.split("/")[:-1] for name in names]
     if all(any(map(_SPLIT.fullmatch, path)) for path in paths):
         paths = [[folder for folder in path if not _SPLIT.fullmatch(folder)] for path in paths]
     folders = ["/".join(path) for path in paths]
@@ -188,4 +189,7 @@ def _classes(paths: list[list[str]]) -> np.ndarray | None:
             "such as this one for the inner",
             labels="([^/]+)/[^/]+$",
         )
+    if "" in folders and len(set(folders)) > 2:
+        stray = names[folders.index("")]
+        raise InputError(f"{stray} lies in no class's folder; move it, or do without", labels=False)
     return np.array(folders) if len(set(folders)) > 1 else None

@@ -1,6 +1,7 @@
 """Which names of files mean which formats, and what a file that is not of its format raises."""
 
 import re
+import traceback
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ UNSUPPORTED = {
 }
 # What operating systems, archivers and network drives leave among people's files.
 HIDDEN = re.compile(r"(^|/)(\.[^/]*|__MACOSX|@eaDir|@__thumb|[#@$](?i:recycle)(\.BIN)?)(?=/|$)")
+# Raised by our own lines, these are our mistakes and not the file's.
+_BUGS = (AssertionError, AttributeError, NameError, TypeError)
 
 
 def inner_suffix(path: Path) -> str:
@@ -57,6 +60,9 @@ def decoding() -> Iterator[None]:
             f"its encoding is unknown ({error}); name it", encoding="cp1252"
         ) from error
     except Exception as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if isinstance(error, _BUGS) and frame.f_globals.get("__package__") == __package__:
+            raise
         raise InputError(
             f"it cannot be read ({str(error).strip() or type(error).__name__})"
         ) from error

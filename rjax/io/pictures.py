@@ -168,6 +168,11 @@ def _tiff(stream: IO[bytes], wanted: Container[int]) -> Iterator[tuple[int, Pict
         tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
         if any(tiff.filehandle.read(4)) or count < (tiff.imagej_metadata or {}).get("images", 1):
             raise InputError(f"only {count} of its pages can be found")
+        # A plain stack is often saved as if its pages were channels, so those alone prove nothing.
+        channels = tiff.series[0].sizes.get("channel", 1) if tiff.is_imagej or tiff.is_ome else 1
+        composite = (tiff.imagej_metadata or {}).get("mode") == "composite"
+        if channels > 1 and (channels < count or composite):
+            raise InputError(f"its pages are {channels} channels; save each as a file of its own")
         for index in filter(wanted.__contains__, range(count)):
             page = tiff.pages[index].aspage()
             if page.is_reduced or page.is_mask:

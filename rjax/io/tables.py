@@ -15,9 +15,11 @@ from rjax.io.columns import Column, assign
 from rjax.io.dataset import LABEL_TITLE, Cells, Dataset, words
 from rjax.io.formats import decoding
 from rjax.io.layout import Layout, find_layout, split
+from rjax.io.summaries import summary_rows
 from rjax.io.text import Text, open_text
 
-_SUMMARY = re.compile(r"(grand |sub ?)?totals?|sum|mean|average|avg|median|std( ?dev)?|sd|min|max")
+_TOTALS = ("Total", "TOTAL", "Subtotal", "SUBTOTAL", "Mean", "MEAN")
+_STAND_INS = (-999, -9999)  # what loggers and surveys write for a gap
 
 
 def read_table(
@@ -69,6 +71,10 @@ def read_table(
         layout.titles and [column.title or str(column.index) for column in features],
         aside | unused,
         Cells(rows, places, layout.delimiter, decimal, text.encoding, text.sheet),
+        [
+            f"{lowest:g} was read as a number; if it marks a gap, pass missing=[{lowest:g}]"
+            for lowest in np.intersect1d(np.fmin.reduce(data), _STAND_INS)
+        ],
     )
 
 
@@ -77,7 +83,7 @@ def _parse(text: Text, layout: Layout, gaps: set[str], labels: object) -> pd.Dat
     width = layout.head.shape[1]
     decimal = layout.decimal or ("," if layout.delimiter == ";" else ".")
     # Labels stay as typed, as do words, dates and padded numbers: 01 and 1 may differ.
-    unlike_numbers = re.compile(rf"[^-+\deE{decimal}\n]|\d-|^0\d|^[eE]", re.MULTILINE)
+    unlike_numbers = re.compile(rf"[^-+\deE{decimal}\n]|\d-|^0\d|^\d*[eE]", re.MULTILINE)
     as_text = {
         c
         for c, title in enumerate(layout.titles or [""] * width)
@@ -128,12 +134,10 @@ def _sample_rows(
         counts += _filled(field)
     keep, others = counts > 0, _interruptions(fields, layout.titles)
     keep[list(others)] = False
-    for row in np.flatnonzero(counts == 1) if fields[0].dtype == object else ():
+    for row in np.flatnonzero(counts == 1).tolist() if fields[0].dtype == object else ():
         keep[row] &= not fields[0][row].isspace()
-    for row in filter(keep.__getitem__, range(len(keep) - 1, 0, -1)):
-        if not (why := _footer(fields, row, keep, counts[row] == 1 < counts.max())):
-            break
-        others[row], keep[row] = why, False
+    others |= summary_rows(fields, keep, (counts == 1) & (counts.max(initial=0) > 1))
+    keep[list(others)] = False
     # Only its text tells a row of gaps from a blank line, or from one that lacks cells.
     least = np.count_nonzero(layout.head[:1]) if layout.delimiter == " " else 1
     if doubtful := set(np.flatnonzero(counts < least).tolist()) - set(others):
@@ -155,38 +159,15 @@ def _interruptions(fields: list[np.ndarray], titles: list[str] | None) -> dict[i
         return {}
     first = pd.Index(fields[0], object)
     found = dict.fromkeys(np.flatnonzero(np.isin(fields[0].astype("U2"), ("#", "# "))), "a comment")
-    totals = np.flatnonzero(
-        first.isin(["Total", "TOTAL", "Subtotal", "SUBTOTAL", *(titles or [])[:1]])
-    )
-    for row in totals:
+    marked = first.isin([*_TOTALS, *(titles or [])[:1]])
+    # A Total that recurs among words that also do is one of the classes.
+    no_class = marked.any() and (marked.sum() == 1 or first[~marked & (first != "")].is_unique)
+    for row in np.flatnonzero(marked):
         if [str(field[row]).strip() for field in fields] == titles:
             found[row] = "the header again"
-        elif first[row].lower() == "subtotal" or (
-            first[row].lower() == "total" and len(totals) == 1
-        ):
+        elif first[row].lower() == "subtotal" or (no_class and first[row] in _TOTALS):
             found[row] = "a summary"
     return {int(row): why for row, why in found.items()}
-
-
-def _footer(fields: list[np.ndarray], row: int, keep: np.ndarray, alone: bool) -> str | None:
-    """Why the last row is no sample, if it is none."""
-    text = [
-        f
-        for f in fields
-        if f.dtype == object and f[row] and not cells.is_number(cells.plain(f[row]))
-    ]
-    for field in text:
-        named = alone or _SUMMARY.fullmatch(words(field[row]))
-        if named and np.count_nonzero(field == field[row]) == 1:  # a class "average" recurs
-            return "a note" if alone else "a summary"
-    numeric = [field for field in fields if field.dtype != object and not np.isnan(field[row])]
-    sums = (
-        np.isclose(f.sum(where=keep & _filled(f)), 2 * f[row], rtol=1e-3, atol=0) for f in numeric
-    )
-    adds_up = (
-        np.count_nonzero(keep) > 4 and sum(field[row] != 0 for field in numeric) > 1 and all(sums)
-    )
-    return "a summary" if adds_up else None
 
 
 def _column(
@@ -229,11 +210,10 @@ def _classes(column: Column, rows: np.ndarray) -> np.ndarray:
         line = rows[filled.argmin()] + 1
         raise InputError(f"line {line} has no label in column {column.key!r}", drop=[column.key])
     codes, classes = pd.factorize(column.cells)
-    padded = any(re.match(r"0\d", str(name)) for name in classes)
-    numbers = column.values if column.is_whole else None
-    if numbers is not None and _filled(numbers).all():
-        merged = padded and len(pd.unique(numbers)) < len(classes)
-        return classes.astype(str)[codes] if merged else numbers.astype(int)
+    if column.is_whole and _filled(numbers := np.asarray(column.values)).all():
+        merged = column.is_coded and len(pd.unique(numbers)) < len(classes)
+        if not merged:
+            return numbers.astype(int)
     return classes.astype(str)[codes]
 
 

@@ -184,3 +184,10 @@ def test_any_layout_of_images_loads_alike(tmp_path_factory, shape, dtype, suffix
     loaded = load_data(path, sample_axis=-last, image_shape=tuple(size))
     np.testing.assert_array_equal(loaded.data, images)
     assert loaded.data.dtype == (np.float64 if dtype == "f8" else np.float32)
+
+
+def test_what_was_assumed_is_noted(tmp_path):
+    scipy.io.savemat(path := tmp_path / "t.mat", {"X": np.ones((30, 64)), "age": np.arange(30) % 9})
+    assert "pass labels=False" in repr(load_data(path))
+    assert "pass image_shape=False" in repr(load_data(path))
+    assert not load_data(path, labels="age", image_shape=False).notes

@@ -287,3 +287,20 @@ def test_any_mixture_of_depths_and_colours_keeps_its_values(tmp_path_factory, fi
         loaded, expected if any(f[2] for f in files) else expected[..., 0]
     )
     np.testing.assert_allclose(load_data(folder).data, expected @ [0.299, 0.587, 0.114], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+def test_channels_do_not_become_samples(tmp_path, kind):
+    path, stack = tmp_path / "t.tif", FRAMES[:6].reshape(3, 2, 12, 10)
+    tifffile.imwrite(path, stack, metadata={"axes": "TCYX"}, **{kind: True})
+    with pytest.raises(InputError, match="2 channels"):
+        load_data(path)
+    tifffile.imwrite(path, FRAMES, **{kind: True})
+    np.testing.assert_array_equal(load_data(path).data, FRAMES)
+
+
+def test_a_picture_beside_the_classes_is_no_class(tmp_path):
+    save(tmp_path, "a/1.png", "b/1.png", "overview.png")
+    with pytest.raises(InputError, match=r"overview\.png lies in no class"):
+        load_data(tmp_path)
+    assert len(load_data(tmp_path, labels=False).data) == 3

@@ -100,7 +100,9 @@ def test_a_title_makes_numbers_labels(load, title):
     np.testing.assert_array_equal(loaded.labels, ROWS % 3)
 
 
-@pytest.mark.parametrize("classes", [["01", "001", "1"], ["None", "NA", "mild"], ["é", "e", "E"]])
+@pytest.mark.parametrize(
+    "classes", [["01", "001", "1"], ["None", "NA", "mild"], ["é", "e", "E"], ["1E2", "10E1", "1E3"]]
+)
 def test_labels_stay_as_typed(load, classes):
     assert load(SIZES.assign(label=classes * 10)).labels.tolist() == classes * 10
 
@@ -245,6 +247,11 @@ def test_gaps_are_nan(load, gap, rows, columns):
         (SIZES.assign(label=["a", ""] * 15), "line 3 has no label"),
         (beside(animal=ROWS + 1), "'animal' may only number the rows"),
         (beside(animal_no=ROWS * 37 % 101), "'animal_no' may only number the rows"),
+        (beside(name=NAMES, Probennummer=ROWS * 370 % 1010), "'Probennummer' may only number"),
+        (beside(name=NAMES, Tier=ROWS * 7 % 30), "'Tier' may only number"),
+        (beside(编号=ROWS // 3), "'编号' may only number"),
+        (beside(**{"Time (s)": ROWS / 2}), "may only number"),
+        (SIZES.assign(well=[f"{i % 3 + 1}E{i // 3}" for i in ROWS]), "'well' may only number"),
         ("len,2019,2020\n1.5,2.5,4\n2.5,1,3\n", "line 1 mixes 'len' with numbers"),
     ],
 )
@@ -274,6 +281,11 @@ def test_a_broken_table_names_the_line(load, content, message):
     [
         ("Total,150,150,150", 1),
         ("Mean,5,5,5\nSD,1,1,1\n\nMeasured in May", 3),
+        (SIZES.agg(["mean", "std"]).set_axis(["MW", "s"]).round(2).to_csv(header=False), 2),
+        ("Mean (n=30),5,5,5\nSEM,1,1,1\nN,30,30,30", 3),
+        (SIZES.agg(["min", "max"]).to_csv(header=False), 2),
+        (SIZES.describe().to_csv(header=False), 8),
+        (SIZES.describe().to_csv(index_label="name"), 9),
         ("合计," + ",".join(map(str, SIZES.sum().round(2))), 1),
     ],
 )
@@ -313,6 +325,37 @@ def test_lines_among_the_samples_are_set_aside(load, line, why):
     loaded = load(beside(name=NAMES).to_csv(index=False).replace("p9,", f"{line}\np9,"))
     assert_sizes(loaded)
     assert loaded.set_aside == {"line 11": why}
+
+
+def test_statistics_without_names_are_set_aside(load):
+    assert_sizes(load(pd.concat([SIZES, SIZES.describe()])))
+
+
+def test_a_total_on_top_and_means_of_groups_are_set_aside(load):
+    text = beside(name=NAMES).to_csv(index=False)
+    assert_sizes(load(text.replace("p0,", f"All,{','.join(map(str, SIZES.sum()))}\np0,")))
+    assert_sizes(load(text.replace("p15,", "Mean,5,5,5\np15,") + "Mean,5,5,5"))
+
+
+@pytest.mark.parametrize("name", ["Max", "SD", "25%"])
+def test_a_last_sample_may_have_the_name_of_a_statistic(load, name):
+    assert_sizes(load(beside(name=[*NAMES[:29], name])))
+
+
+def test_the_centre_of_a_design_is_a_sample(load):
+    design = pd.DataFrame([*np.ndindex(2, 2, 2), (0.5, 0.5, 0.5)], columns=TITLES)
+    np.testing.assert_array_equal(load(design).data, design)
+
+
+def test_a_stand_in_for_gaps_is_noted(load):
+    assert "missing=[-999]" in repr(load(SIZES.assign(rain=[-999, 0.5, 2] * 10)))
+    assert not load(SIZES).notes
+
+
+def test_a_bug_of_ours_is_not_blamed_on_the_file(load, monkeypatch):
+    monkeypatch.setattr("rjax.io.text._open_bytes", None)
+    with pytest.raises(TypeError):
+        load(SIZES)
 
 
 def test_what_numpy_saves(tmp_path):
