@@ -85,7 +85,9 @@ def _rounding(value: float) -> float:
 def _matches(pairs: Iterator[tuple[float, np.ndarray]], statistic: Statistic) -> bool:
     value = None
     for value, column in pairs:
-        if len(column) < _FEWEST_SAMPLES or abs(statistic(column) - value) > _rounding(value):
+        if len(column) < _FEWEST_SAMPLES or abs(float(statistic(column)) - value) > _rounding(
+            value
+        ):
             return False
     return value is not None
 
