@@ -50,7 +50,7 @@ def summary_rows(fields: list[np.ndarray], keep: np.ndarray, alone: np.ndarray) 
             _is_total(above(row))
             or _is_mean(above(row))
             or (found and gives(row, *_STATISTICS))
-            or (row < tail[-1] and gives(row, len) and _matches(above(row + 1), np.mean))
+            or (row < tail[-1] and gives(row, len) and _is_mean(above(row + 1)))
         ):
             found[row], samples[row] = "a summary", False
     for row in filter(samples.__getitem__, map(int, rows[:0:-1])):

@@ -347,6 +347,10 @@ def test_the_centre_of_a_design_is_a_sample(load):
     np.testing.assert_array_equal(load(design).data, design)
 
 
+def test_scores_that_equal_a_count_and_a_mean_by_chance_are_samples(load):
+    assert load("score\n2\n4\n1\n5\n4\n3\n").data.shape == (6, 1)
+
+
 def test_a_stand_in_for_gaps_is_noted(load):
     assert "missing=[-999]" in repr(load(SIZES.assign(rain=[-999, 0.5, 2] * 10)))
     assert not load(SIZES).notes
