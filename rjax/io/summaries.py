@@ -44,12 +44,15 @@ def summary_rows(fields: list[np.ndarray], keep: np.ndarray, alone: np.ndarray) 
         named = (f for f in fields if f.dtype == object and pattern.fullmatch(words(f[row])))
         return any(np.count_nonzero(f == f[row]) == 1 for f in named)  # a class "average" recurs
 
+    def follows_summary(row: int) -> bool:
+        return any(r in found or is_named(r, _NAME) for r in range(row)[-_LONGEST_BLOCK:])
+
     for row in tail:
         above = partial(pairs, others=slice(row))
         if (
             _is_total(above(row))
             or _is_mean(above(row))
-            or (found and gives(row, *_STATISTICS))
+            or (follows_summary(row) and gives(row, *_STATISTICS))
             or (row < tail[-1] and gives(row, len) and _is_mean(above(row + 1)))
         ):
             found[row], samples[row] = "a summary", False
@@ -63,7 +66,7 @@ def summary_rows(fields: list[np.ndarray], keep: np.ndarray, alone: np.ndarray) 
         elif is_named(row, _NAME) or (
             is_named(row, _SHORT_NAME)
             and (
-                any(not samples[r] or is_named(r, _NAME) for r in tail if r < row)
+                follows_summary(row)
                 or (is_named(row, re.compile(r"\D+")) and gives(row, *_STATISTICS))
             )
         ):

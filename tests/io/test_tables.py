@@ -283,6 +283,7 @@ def test_a_broken_table_names_the_line(load, content, message):
         ("Mean,5,5,5\nSD,1,1,1\n\nMeasured in May", 3),
         (SIZES.agg(["mean", "std"]).set_axis(["MW", "s"]).round(2).to_csv(header=False), 2),
         ("Mean (n=30),5,5,5\nSEM,1,1,1\nN,30,30,30", 3),
+        ("Mean,5,5,5\nSEM,1,1,1\nCV%,20,20,20", 3),
         (SIZES.agg(["min", "max"]).to_csv(header=False), 2),
         (SIZES.describe().to_csv(header=False), 8),
         (SIZES.describe().to_csv(index_label="name"), 9),
