@@ -19,7 +19,7 @@ from rjax.core.jit import compiled
 from rjax.core.linalg import gram
 from rjax.core.models import ImageModel, KernelModel, TwoSidedModel, VectorModel
 from rjax.core.numerics import epsilon, median, power_of_two_scale, safe_divide, sample_norms
-from rjax.core.projection import _inputs, inverse_transform, transform
+from rjax.core.projection import basis_inputs, inverse_transform, transform
 from rjax.methods.robpca import RobpcaModel
 
 LinearModel = ImageModel | VectorModel | TwoSidedModel
@@ -246,7 +246,7 @@ def _stack(model: LinearModel, x: ArrayLike, name: str) -> Array:
     """`x`, checked against the model, with one leading axis of samples."""
     if isinstance(model, KernelModel):
         raise InputError("a kernel model has no subspace in the data's space: use a linear method")
-    samples = _inputs(model, checks.floats(x, name))
+    samples = basis_inputs(model, checks.floats(x, name))
     return samples.reshape(
         -1, *((model.mean.size,) if isinstance(model, VectorModel) else model.mean.shape)
     )

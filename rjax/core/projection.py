@@ -40,7 +40,7 @@ def transform(model: Model, x: ArrayLike) -> Array:
         >>> rjax.transform(rjax.pca2d(images, 3), images).shape
         (20, 16, 3)
     """
-    return _apply(_features, model, _inputs(model, _by_title(model, x)))
+    return _apply(_features, model, basis_inputs(model, _by_title(model, x)))
 
 
 def inverse_transform(model: Model, features: ArrayLike) -> Array:
@@ -84,7 +84,7 @@ def reconstruct(model: Model, x: ArrayLike) -> Array:
         (20, 16, 16)
     """
     titles, matched = checks.column_titles(x), _by_title(model, x)
-    restored = _apply(_round_trip, model, _inputs(model, matched), np.shape(matched))
+    restored = _apply(_round_trip, model, basis_inputs(model, matched), np.shape(matched))
     if titles is None or titles == (own := checks.column_titles(matched) or ()):
         return restored
     if len(titles) > len(own):
@@ -135,7 +135,7 @@ def _by_title(model: Model, x: Any) -> Any:
     return x[list(known)]
 
 
-def _inputs(model: Model, x: ArrayLike) -> Array:
+def basis_inputs(model: Model, x: ArrayLike) -> Array:
     """What the basis applies to: `x` checked, flattened for vectors, and through any kernel."""
     if not isinstance(model, Model):
         raise TypeError(f"model must be what a fit returns, not {type(model).__name__}")
