@@ -1,6 +1,7 @@
 """The figures of docs/tables.md: odd rows, wrong cells and gaps in real tables.
 
-python -m experiments.tables FOLDER, where FOLDER holds odds_*.npz and dposs.npz.
+python -m experiments.tables FOLDER, where FOLDER holds odds_*.npz and the files of `_SPECTRA`
+and dposs.
 """
 
 import warnings
@@ -16,6 +17,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import rjax
 from experiments import common
+
+_SPECTRA = "glass_spectra", "octane"
 
 
 def false_alarms(seeds: int) -> pd.DataFrame:
@@ -61,6 +64,13 @@ def odds(folder: Path) -> pd.DataFrame:
     return figures
 
 
+def spectra(folder: Path, name: str) -> pd.Series:
+    """A known cluster of outliers in a wide table."""
+    with np.load(folder / f"{name}.npz") as arrays:
+        flagged, outlier = rjax.outliers(arrays["table"]).flagged, arrays["outlier"]
+    return pd.Series({"recall": flagged[outlier].mean(), "others": flagged[~outlier].mean()})
+
+
 def moved_cells(folder: Path, share: float, signs: tuple[int, ...], seeds: int = 5) -> pd.Series:
     """Move cells of wbc's clean rows by 6 s.d.; the error left is their RMSE in s.d."""
     with np.load(folder / "odds_wbc.npz") as arrays:
@@ -99,7 +109,7 @@ def hidden_cells(folder: Path) -> pd.DataFrame:
 
 
 def main() -> None:
-    """Print and keep the four tables."""
+    """Print and keep the tables."""
     options = common.arguments(__doc__, seeds=5).parse_args()
     out = common.folder(options, __file__)
     cells = {
@@ -110,9 +120,11 @@ def main() -> None:
             (0.05, "upwards", (1,)),
         ]
     }
+    clusters = {name: spectra(options.data, name) for name in _SPECTRA}
     for name, label, figures in [
         ("false_alarms", "clean table", false_alarms(options.seeds).round(1)),
         ("rows", "table", odds(options.data).round(3)),
+        ("clusters", "spectra", pd.DataFrame(clusters).T.round(2)),
         ("cells", "cells moved", pd.DataFrame(cells).T.round(2)),
         ("gaps", "fill", hidden_cells(options.data).round(2)),
     ]:

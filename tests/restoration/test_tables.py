@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import rjax
-from experiments.tables import hidden_cells, moved_cells, odds
+from experiments.tables import hidden_cells, moved_cells, odds, spectra
 from rjax.restoration.tables import gaussian
 
 
@@ -84,6 +84,28 @@ def test_odd_rows_are_flagged(shape, every, clustered):
     flagged = rjax.outliers(table).flagged
     assert flagged[odd].all()
     assert flagged[~odd].mean() < 0.05
+
+
+@pytest.mark.parametrize("shape", [(500, 2), (300, 20), (40, 100), (60, 400)])
+@pytest.mark.parametrize("share", [0.1, 0.25])
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_shifted_cluster_is_flagged(shape, share, every):
+    table, odd = related(1, *shape), np.arange(shape[0]) < share * shape[0]
+    table[odd, ::every] += 6 * units(shape[1])[::every]
+    flagged = rjax.outliers(table).flagged
+    assert flagged[odd].mean() > 0.97
+    assert flagged[~odd].mean() < 0.07
+
+
+def test_a_saved_reference_knows_the_clusters_among_its_rows(tmp_path):
+    table, new = related(), related(1, n=100)
+    for rows in (table, new):
+        rows[::8] += 6 * units()
+        rows[1::8] -= 6 * units()
+    rjax.save_model(tmp_path / "reference.npz", rjax.fit_repair(table))
+    flagged = rjax.outliers(new, model=rjax.load_model(tmp_path / "reference.npz")).flagged
+    odd = np.arange(100) % 8 < 2
+    assert flagged[odd].all() and flagged[~odd].mean() < 0.05
 
 
 @pytest.mark.parametrize("shape", [(300, 12), (60, 400)])
@@ -282,6 +304,12 @@ def test_odds_tables(tables):
 def test_moved_cells_of_wbc(tables, signs):
     found = moved_cells(tables, 0.05, signs)
     assert found["F"] >= 0.85 and found["error left"] <= 0.7
+
+
+@pytest.mark.parametrize("name", ["glass_spectra", "octane"])
+def test_the_clusters_in_real_spectra(tables, name):
+    found = spectra(tables, name)
+    assert found["recall"] == 1 and found["others"] < 0.25
 
 
 def test_topgear_as_it_is(tables):

@@ -19,6 +19,7 @@ _FIRST_SUSPECTS = 2.5  # standard deviations from a column's centre: such cells 
 _HIDDEN_IN_FIT = 3.0  # a standardised residual beyond this keeps its cell out of the fit
 _CANDIDATE = 3.5  # and one beyond this makes it a candidate in the verdict
 _FIT_STEPS = 5
+_FEW_HIDDEN = 0.015  # of the cells: with fewer to fill in, a wide table's costly steps end early
 _FIT_ROUNDS, _ROUNDS = 2, 12  # of hiding and showing cells, in each of those steps and at the end
 _FIRST_UNSEEN = 0.3  # the variance that a hidden cell is taken to have at the start
 _FULL_WEIGHT = 4  # times the median squared distance: a row's weight falls from there
@@ -27,6 +28,7 @@ _FIT_FREEDOM = 8  # of the rows' law, until it has been fitted
 _LEAST_RATIO = np.log(2)  # a smaller one is no slipped digit
 # A placeholder fills so many cells, lies so many deviations from the next value, and has this |t|.
 _LEAST_HOLDERS, _APART, _BELIED = 3, 0.5, 4
+_PLAINLY_APART = 0.1  # the same without logarithms, which set any detection limit apart
 _LIKELY = 0.3  # under a half: to miss a wrong cell costs more than to refill a right one
 _POSITIVE = 0.9  # the share of a column that must be so, for ratios to mean anything
 _MOST_WITNESSES, _NEIGHBOURS = 1000, 10  # the rows that are kept, and those asked about a suspect
@@ -144,7 +146,9 @@ def fit_cells(z: ndarray, scales: Columns) -> tuple[CellModel, list[Gaussian]]:
     seen = np.maximum(np.sum(~gaps, 1), 1)
     distance = np.nansum(np.minimum(z**2, _HIDDEN_IN_FIT**2), 1)
     filled, laws = np.where(gaps | suspect, 0, z), dict[int, Gaussian]()
+    settled = False
     for step in range(_FIT_STEPS + 1):
+        last, before = settled or step == _FIT_STEPS, suspect.copy()
         weights, distance = _weights(distance / seen), np.zeros(len(z))
         for i, part in enumerate(parts):
             hidden = gaps[:, part] | suspect[:, part]
@@ -153,11 +157,15 @@ def fit_cells(z: ndarray, scales: Columns) -> tuple[CellModel, list[Gaussian]]:
             else:
                 unseen = gaussian.unseen_covariance(laws[i].precision, hidden, weights)
             laws[i] = gaussian.estimate(filled[:, part], weights, unseen, tied[part])
-            if step < _FIT_STEPS:
+            if not last:
                 block = _revise(laws[i], z[:, part], suspect[:, part], tied[part])
                 suspect[:, part] = block.suspect
                 filled[:, part] = np.where(block.visible, block.z, block.prediction.expected)
                 distance += block.prediction.distance + _HIDDEN_IN_FIT**2 * block.suspect.sum(1)
+        if last:
+            break
+        # The first step's law is too narrow, since it was fitted without any far cell.
+        settled = len(parts) > 1 and step > 0 and np.mean(gaps | suspect | before) < _FEW_HIDDEN
 
     found = [_candidates(laws[i], z[:, part]) for i, part in enumerate(parts)]
     cells = np.sum(found[0].visible & ~tied[parts[0]], 1)
@@ -178,7 +186,7 @@ def fit_cells(z: ndarray, scales: Columns) -> tuple[CellModel, list[Gaussian]]:
         distances,
         law,
         ratios,
-        _placeholders(z, residuals / law.spreads, tied),
+        _placeholders(z, residuals / law.spreads, scales),
         *witnesses,
     ), list(laws.values())
 
@@ -215,11 +223,14 @@ def _log_ratios(scales: Columns, z: ndarray, expected: ndarray) -> ndarray:
     )
 
 
-def _placeholders(z: ndarray, residuals: ndarray, tied: ndarray) -> ndarray:
+def _placeholders(z: ndarray, residuals: ndarray, scales: Columns) -> ndarray:
     """Lone extreme values, such as 0 or 999, held by several cells whose rows belie them."""
     ends = np.stack([np.fmin.reduce(z), np.fmax.reduce(z)])
     holders = z == ends[:, None]
-    apart = np.fmin.reduce(np.where(holders, np.nan, abs(z - ends[:, None])), 1) > _APART
+    inner = np.where(holders, np.nan, z)
+    nearest, tied = np.stack([np.fmin.reduce(inner[0]), np.fmax.reduce(inner[1])]), scales.tied
+    stretch = abs(scales.restore(nearest) - scales.restore(ends)) / scales.unit
+    apart = (abs(nearest - ends) > _APART) & (stretch > _PLAINLY_APART)
     belied = np.sum(holders & (residuals > _BELIED), 1)
     # Rows that are extreme in several columns at once are a group, not errors.
     shared = np.sum(holders & ((holders & apart[:, None] & ~tied).sum((0, 2)) > 1)[:, None], 1)

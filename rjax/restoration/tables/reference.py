@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from rjax.core.stored import stored
 from rjax.restoration.tables.cells import CellModel, expect, fit_cells, judge_cells
+from rjax.restoration.tables.clusters import Clusters, fit_clusters
 from rjax.restoration.tables.columns import Columns, fit_columns
 from rjax.restoration.tables.gaussian import Gaussian
 from rjax.restoration.tables.rows import RowModel, fit_rows, measured
@@ -22,10 +23,11 @@ _CLEANING_SHARE = 0.005  # of right rows may lose a cell before the rows' cloud 
 _MOST_WRONG, _ALWAYS_MENDED = 1 / 3, 2  # cells in a row that is not lost: a share, or a count
 _MISLEADING = 0.01  # this share of wrong cells can change a column's skew
 _MOST_PASSES = 3
+_CLUSTER_SLOPE = 0.1  # a cluster is lifted just past the limit, and its rows keep their order
 _MARGIN = 0.25  # of a column's range: how far beyond it a prediction may lie
 
 
-@stored("TableReference", "scales row_scales cells rows bounds steps false_alarms columns")
+@stored("TableReference", "scales row_scales cells rows clusters bounds steps false_alarms columns")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class TableReference:
@@ -36,6 +38,7 @@ class TableReference:
         row_scales: Their maps for judging rows.
         cells: What predicts a cell from its row, and how well.
         rows: Where usual rows lie.
+        clusters: Where odd rows lie together.
         bounds: (2, d) the least and the greatest value that a cell may be filled with. They are
             NaN for a column that held nothing.
         steps: (d,) the spacing of a column of whole numbers or of two values, and otherwise 0.
@@ -54,6 +57,7 @@ class TableReference:
     row_scales: Columns
     cells: CellModel
     rows: RowModel
+    clusters: Clusters
     bounds: ndarray
     steps: ndarray
     false_alarms: float = jax.tree.static()
@@ -106,13 +110,15 @@ def fit_reference(table: ndarray, false_alarms: float) -> tuple[TableReference, 
     bounds, steps = _admissible(right, scales.tied)
     wrong[_beyond_repair(wrong, z)] = False
     row_scales = scales.for_rows(np.where(wrong, np.nan, sample))
-    cleaned = np.where(
-        wrong | np.isnan(sample), np.clip(scales.restore(verdict.expected), *bounds), sample
-    )
+    expected = np.clip(scales.restore(verdict.expected), *bounds)
+    filled = np.where(np.isnan(sample), expected, sample)
+    cleaned, clusters = np.where(wrong, expected, filled), fit_clusters(filled, scales)
     cloud, row_laws, examples = fit_rows(
         np.nan_to_num(row_scales.standardise(cleaned)), np.isnan(sample), scales.tied
     )
-    reference = TableReference(scales, row_scales, cells, cloud, bounds, steps, false_alarms)
+    reference = TableReference(
+        scales, row_scales, cells, cloud, clusters, bounds, steps, false_alarms
+    )
     return reference, Training(rows, cell_laws, row_laws, examples)
 
 
@@ -192,12 +198,15 @@ def _assess(
     verdict = judge_cells(reference.cells, cell_laws, z, scales, _CELL_SHARE * false_alarms)
     expected = reference.predictions(verdict.expected)
 
-    filled = np.nan_to_num(reference.row_scales.standardise(np.where(gaps, expected, table)))
+    whole = np.where(gaps, expected, table)
+    filled = np.nan_to_num(reference.row_scales.standardise(whole))
     limits = cloud.distances.limit(measured(gaps, scales.tied), (1 - _CELL_SHARE) * false_alarms)
     score = np.sqrt(cloud.distances_of(row_laws, filled, examples) / limits)
     # A residual within its limit says little about a row, and would only blur the ranking.
     excess = verdict.excess.max(1)
     score = np.where(excess > 1, np.maximum(score, excess), score)
+    clustered = reference.clusters.holds(whole, scales)
+    score = np.where(clustered, np.maximum(score, 1 + _CLUSTER_SLOPE * score), score)
 
     wrong = verdict.suspect & (score > 1)[:, None] & seek
     lost = (score > 1) & (_beyond_repair(wrong, z) | ~wrong.any(1)) & seek

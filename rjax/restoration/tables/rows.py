@@ -12,7 +12,7 @@ from rjax.restoration.tables.columns import CORE
 from rjax.restoration.tables.gaussian import Gaussian, blocks
 
 _RIDGES = np.array([0.05, 0.1, 0.2, 0.4, 1, 3, 20])  # less would make every slight bend an outlier
-_CONCENTRATIONS = 4
+_CONCENTRATIONS, _SETTLED = 4, 0.02  # a wide table's end once so few rows enter or leave the core
 # Rows shape the cloud, or serve as examples, up to so many deviations of the log distance, which
 # count as lying between these bounds.
 _READMITTED, _EXEMPLARY, _LOG_SPREADS = 2, 6, (0.2, 0.6)
@@ -69,9 +69,12 @@ def fit_rows(z: ndarray, gaps: ndarray, tied: ndarray) -> tuple[RowModel, list[G
             gaussian.estimate(z[:, p], weights, np.diag(unseen[p]), tied[p], _RIDGES) for p in parts
         ]
 
-    sizes = np.vecdot(z, z) / cells
+    sizes, core = np.vecdot(z, z) / cells, np.zeros(len(z), bool)
     for _ in range(_CONCENTRATIONS):
-        sizes = _mahalanobis(fit(sizes <= np.quantile(sizes, CORE)), z) / cells
+        previous, core = core, sizes <= np.quantile(sizes, CORE)
+        if len(parts) > 1 and np.mean(core != previous) <= _SETTLED:
+            break
+        sizes = _mahalanobis(fit(core), z) / cells
     kept = sizes <= max(tails.log_limit(sizes, _READMITTED, _LOG_SPREADS), np.median(sizes))
     exemplary = kept | (sizes <= tails.log_limit(sizes, _EXEMPLARY, _LOG_SPREADS))
     laws, chosen = fit(kept), np.flatnonzero(exemplary)[:_MOST_EXAMPLES]
