@@ -191,7 +191,7 @@ def scheme(
 def _about_the_median(samples: Array, ndim: int) -> Centred:
     """Centre, and clip any sentinel such as 1e38, beside which other squares would underflow."""
     middle = median_sample(samples)
-    sizes = abs(samples - middle[None]).max(tuple(range(ndim, samples.ndim)))
+    sizes = abs(samples - middle[None]).sum(tuple(range(ndim, samples.ndim)))
     ratio = float(jnp.finfo(samples.dtype).max) ** _FARTHEST
     reach = jax.lax.stop_gradient(ratio * typical(sizes.ravel()))
     clipped = jnp.clip(samples, middle[None] - reach, middle[None] + reach)

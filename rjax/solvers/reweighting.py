@@ -267,7 +267,7 @@ def weighted_mean(samples: Array, weights: Array) -> Array:
     if weights.ndim == 1:
         return average(samples, weights)
     weights = jnp.where(weights.any(0, keepdims=True), weights, 1)
-    return jnp.sum((weights / weights.sum(0, keepdims=True))[..., None] * samples, 0)
+    return jnp.einsum("nh,nhw->hw", weights / weights.sum(0, keepdims=True), samples)
 
 
 def weighted_rows(deviations: Array, weights: Array) -> Array:
