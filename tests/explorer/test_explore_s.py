@@ -47,6 +47,7 @@ def test_the_papers_objective_runs_to_whichever_bound_the_units_favour(occluded)
         assert (found.s, found.on_bound) == (bound, True)
 
 
+@pytest.mark.slow
 def test_own_criterion_and_optimiser_and_one_exponent_per_component(occluded):
     images = occluded[0][:40, ::2, ::2]
     target = rjax.gc2dpca(images, 2, [0.5, 1.5]).basis
@@ -69,6 +70,7 @@ def test_own_criterion_and_optimiser_and_one_exponent_per_component(occluded):
     assert found.value < 0.2 * found.trajectories.value[0, 0]
 
 
+@pytest.mark.slow
 def test_labels_and_noise_seeds(views):
     images, noise = views.data[:48, ::2, ::2], partial(rjax.noise.occlude, fraction=0.6, size=12)
     found = rjax.explore_s(images, 3, labels=views.labels[:48], noise=noise, seeds=2, starts=[0.0])
