@@ -1,5 +1,7 @@
 """The main paper's three measures. All work under `jit` and `vmap`."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -6,6 +6,8 @@ All work under `jit`, and under `vmap` over keys. Counts, such as `fraction` and
 `value_range` is the least and the greatest value in the images.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal

@@ -4,6 +4,8 @@ Each takes its method's options, and `n_components` for k. Input is a stack (n, 
 which a 2-D method folds to `image_shape`, or else takes as images of one row. Output is flat.
 """
 
+from __future__ import annotations
+
 import functools
 import inspect
 import math

@@ -4,6 +4,8 @@ The rows are kept raw, by priority sampling (Duffield, Lund and Thorup), and cen
 model is asked for, so that it does not matter what the mean was when they arrived.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 from functools import partial

@@ -143,6 +143,8 @@ def _say_what_was_set_aside(dataset: "Dataset") -> None:
         by_reason[why].append(what)
     for why, things in by_reason.items():
         note(f"set aside ({why}): {listing(things)}")
+    for text in dataset.notes:
+        note(text)
 
 
 def listing(names: Sequence[str]) -> str:

@@ -1,5 +1,7 @@
 """Where most of a set of distances lie, and the cutoff beyond which one is unusual."""
 
+from __future__ import annotations
+
 import math
 from statistics import NormalDist
 

@@ -1,5 +1,7 @@
 """Arithmetic that stays finite and free of scale."""
 
+from __future__ import annotations
+
 from functools import partial, reduce
 from typing import NamedTuple
 

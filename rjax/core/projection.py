@@ -1,5 +1,7 @@
 """Using a fitted model: features, reconstructions and fewer components."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import replace

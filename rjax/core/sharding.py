@@ -1,5 +1,7 @@
 """Work and data over several devices."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

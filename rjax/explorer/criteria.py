@@ -1,5 +1,7 @@
 """What the explorer minimises. Each criterion maps a model and its training data to a number."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Choosing a method's options: minimise a criterion of the fit by its implicit gradient."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,5 +1,7 @@
 """The options that are searched, as one point with bounds."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """Capped norms: what errs by more than the cap has no say in the fit."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import Any

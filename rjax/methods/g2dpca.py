@@ -1,5 +1,7 @@
 """Greedy 2-D methods with a gain of their own: G2DPCA, joint-norm and Tℓ1 2DPCA."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -3,6 +3,8 @@
 Equation numbers are the paper's.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """JSPCA: joint sparse PCA (Yi et al. 2017), which mutes bad features rather than bad samples."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """Kernel PCA, and a robust variant that weights the samples first."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """L2,p-2DPCA: a power of each image's error."""
 
+from __future__ import annotations
+
 from jax import Array
 from jax.typing import ArrayLike
 

@@ -1,5 +1,7 @@
 """A whole method from a loss of the reconstruction error."""
 
+from __future__ import annotations
+
 import inspect
 import numbers
 from collections.abc import Callable, Hashable

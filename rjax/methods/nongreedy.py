@@ -1,5 +1,7 @@
 """Methods that move all components together, starting from (2D)PCA."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,5 +1,7 @@
 """N-2DPCA: the nuclear norm of each image's error."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

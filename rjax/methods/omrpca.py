@@ -1,5 +1,7 @@
 """Least unsquared error with a learned mean: OMRPCA on vectors, OMF-2DPCA on images."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax.numpy as jnp

@@ -1,5 +1,7 @@
 """PCA and 2DPCA: the leading axes of the centred rows."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

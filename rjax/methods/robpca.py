@@ -1,5 +1,7 @@
 """ROBPCA: principal axes of the samples that lie with the majority."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 

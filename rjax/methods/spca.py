@@ -1,5 +1,7 @@
 """SPCA: sparse PCA as an elastic-net regression (Zou, Hastie and Tibshirani 2006)."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """Any 2-D method, applied to the rows and to the columns."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Entropy-weighted kernel PCA. Equation numbers are the paper's."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Entropy-weighted PCA, and its rule, which weighted kernel PCA applies to kernel columns."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Literal
 

@@ -1,5 +1,7 @@
 """The picture of an exploration."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Sheets of images."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 import numpy as np

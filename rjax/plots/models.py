@@ -1,5 +1,7 @@
 """Pictures of fitted models: their components, and how their fits went."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 

@@ -1,5 +1,7 @@
 """Finding corrupted samples, and repairing them."""
 
+from __future__ import annotations
+
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike

@@ -1,5 +1,7 @@
 """Samples in a kernel's feature space: the whole kernel matrix, or Nyström's factor of it."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self

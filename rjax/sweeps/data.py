@@ -1,5 +1,7 @@
 """A sweep's data sets, checked once and kept on the host."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 

@@ -1,5 +1,7 @@
 """The measures that a sweep takes on request: its `metrics` argument."""
 
+from __future__ import annotations
+
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence

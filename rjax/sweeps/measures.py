@@ -5,6 +5,8 @@ training sample. For a small trial and a linear model NumPy finds those in less 
 compiled program, and has nothing to compile. All else goes through `rjax.metrics`.
 """
 
+from __future__ import annotations
+
 import functools
 import itertools
 import math

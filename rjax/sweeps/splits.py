@@ -1,5 +1,7 @@
 """Which samples train and which are held out."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable

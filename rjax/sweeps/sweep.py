@@ -1,5 +1,7 @@
 """`sweep`: run every fit of a comparison, show progress, and keep the rows."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import warnings

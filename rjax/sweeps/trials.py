@@ -1,5 +1,7 @@
 """A sweep's trials: one split of the samples and one draw of the noise."""
 
+from __future__ import annotations
+
 import inspect
 import zlib
 from dataclasses import dataclass, replace

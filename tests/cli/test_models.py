@@ -104,3 +104,8 @@ def test_a_large_table_costs_about_what_pandas_does():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 2.5 * peaks[0]  # the fit holds a copy of the table
+
+
+def test_what_a_reader_assumed_is_said():
+    np.savez("data.npz", x=np.random.default_rng(0).random((30, 4)), batch=np.arange(30) % 3)
+    assert "'batch' was taken as the labels" in run("fit", "data.npz", "-k", 2, "--method", "pca")

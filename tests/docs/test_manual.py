@@ -118,7 +118,6 @@ def test_notebooks_run(path):
         "speckle faces",
         "explorer faces",
         "repair faces --splits 1",
-        "repair table.csv",
         "streaming faces",
     ],
 )
