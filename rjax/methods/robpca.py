@@ -48,6 +48,11 @@ class RobpcaModel(VectorModel):
     """A `VectorModel` that also holds what `distances` needs to judge new samples.
 
     Attributes:
+        basis: (d, k) the robust principal axes, as orthonormal columns.
+        mean: (d,) the robust centre.
+        info: How the fit went.
+        recovery: As in `VectorModel`.
+        columns: The titles of the table's columns, if it had any.
         spreads: The robust standard deviation along each axis.
         orthogonal_bulk: The robust mean and standard deviation of the training samples'
             (orthogonal distance)^(2/3).
