@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 _PARTS = 8  # of a table, added up before they are counted
+_LEAST_DRIFT = 1e-3  # rounding units of the mean
 _SMALL_ARRAY = 2**17
 _QUICK_TO_SORT = 2048  # values. A sort is one step of a program, where a bisection is a dozen
 
@@ -133,11 +134,12 @@ def centre(x: Array, weights: Array | None = None, about: Array | None = None) -
         correction = jnp.sum(per_sample(shares / shares.sum(), x) * (x - rough[None]), 0)
         about = rough + correction
         drift = lax.stop_gradient(correction - lax.optimization_barrier(about - rough))
+        # What is left of it in a constant pixel is only the rounding of the correction.
+        drift = jnp.where(abs(drift) > _LEAST_DRIFT * epsilon(x) * abs(about), drift, 0)
     if weights is not None:
         x = jnp.where(per_sample(weights, x) > 0, x, about[None])
-    reach = jnp.maximum(x.max(0) - about, about - x.min(0))
-    finite, drift = jnp.isfinite(about).all(), jnp.where(reach > 0, drift, 0)
-    scale = jnp.where(finite, power_of_two_scale(reach), 1)
+    finite = jnp.isfinite(about).all()
+    scale = jnp.where(finite, power_of_two_scale(x - about[None]), 1)
     # XLA repeats cheap steps for each use of their result, but not a division that comes last.
     return Centred(jnp.where(finite, x - about[None] - drift[None], 0) / scale, about, scale)
 

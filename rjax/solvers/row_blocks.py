@@ -26,9 +26,13 @@ Positions = Int[Array, "blocks few"]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rows:
-    """Zero-padded rows, in equal blocks. A block lies within an image, and so on one device."""
+    """Zero-padded rows in equal blocks. A block lies within an image, and so on one device.
+
+    A CPU picks rows from `values`, but multiplies twice as fast with their transpose, `columns`.
+    """
 
     values: Float[Array, "rows padded"]
+    columns: Float[Array, "w rows"] | None
     width: int = jax.tree.static()
     blocks: int = jax.tree.static()
 
@@ -37,15 +41,23 @@ class Rows:
         """The rows of a stack of images."""
         width = images.shape[-1]
         spare = -width % _ALIGNMENT if width > _ALIGNMENT else 0
-        blocked = in_blocks(jnp.pad(images, ((0, 0), (0, 0), (0, spare))))
-        return cls(blocked.reshape(-1, width + spare), width, len(blocked))
+        blocked = in_blocks(jnp.pad(images, ((0, 0), (0, 0), (0, spare))) if spare else images)
+        values, columns = blocked.reshape(-1, width + spare), None
+        if jax.default_backend() == "cpu":
+            # Without the barrier XLA would fold the transpose into each product.
+            columns = lax.optimization_barrier(values[:, :width].T)
+        return cls(values, columns, width, len(blocked))
 
     def scores(self, v: Float[Array, " w"]) -> PerRow:
         """r·v for every row r."""
+        if self.columns is not None:
+            return matvec(v, self.columns)
         return matvec(self.values, jnp.pad(v, (0, self.values.shape[1] - self.width)))
 
     def combine(self, factors: PerRow) -> Float[Array, " w"]:
         """Σ factor·r."""
+        if self.columns is not None:
+            return matvec(self.columns, factors)
         return matvec(factors, self.values)[: self.width]
 
     def gram(self, weights: PerRow, stride: int = 1) -> Float[Array, "w w"]:
@@ -64,7 +76,7 @@ class Rows:
 
     def take(self, positions: Positions) -> "Rows":
         """Some rows of each block."""
-        return replace(self, values=take(self.values, positions))
+        return replace(self, values=take(self.values, positions), columns=None)
 
     def least(self, margins: PerRow, share: int) -> Positions:
         """Where the least 1/`share` of each block's margins are. Margins lie in [-1, 1].
@@ -79,7 +91,7 @@ class Rows:
 
         def pick(previous: Array, _: None) -> tuple[Array, Array]:
             parts = (jnp.where(p > previous[None], p, limits.max) for p in jnp.split(keys, _PARTS))
-            key = reduce(jnp.minimum, parts).min(0)
+            key = reduce(jnp.minimum, lax.optimization_barrier(reduce(jnp.minimum, parts)))
             return key, key & (_BLOCK - 1)
 
         none = jnp.full(self.blocks, limits.min, jnp.int32)
@@ -91,7 +103,8 @@ def in_blocks(values: Array) -> Array:
     n, h, *rest = values.shape
     images_each = 1 if h >= THIN else min(n, JOINED >> (h - 1).bit_length())
     parts = math.ceil(h / _BLOCK)
-    values = jnp.pad(values, ((0, -n % images_each), (0, -h % parts), *[(0, 0)] * len(rest)))
+    if n % images_each or h % parts:
+        values = jnp.pad(values, ((0, -n % images_each), (0, -h % parts), *[(0, 0)] * len(rest)))
     return values.reshape(-1, images_each * values.shape[1] // parts, *rest)
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
 from rjax.core.numerics import matvec
@@ -20,7 +20,7 @@ class Scatters(NamedTuple):
         """None for vectors and wide images, which their matrices would outgrow."""
         if samples.ndim < 3 or samples.shape[2] > 2 * samples.shape[1]:
             return None
-        matrices = lax.optimization_barrier(samples.mT) @ samples  # faster on a real transpose
+        matrices = jnp.einsum("nhv,nhw->nvw", samples, samples)
         return cls(matrices.reshape(len(samples), -1), samples.shape[2])
 
     def total(self, weights: Float[Array, " n"]) -> Float[Array, "w w"]:
