@@ -59,6 +59,25 @@ def test_files_of_format_1_still_open():
         np.testing.assert_allclose(rjax.load_results(STORED / "sweep.jsonl").arce, expected["arce"])
 
 
+def test_files_of_format_2_still_open():
+    def load(name):
+        return rjax.load_model(STORED / "2" / f"{name}.npz")
+
+    with np.load(STORED / "2" / "expected.npz") as expected:
+        images, table = expected["images"], expected["table"]
+        for name in ("image", "oblique", "two_sided", "vector", "kernel", "robpca"):
+            samples = table if hasattr(load(name), "columns") else images
+            restored = rjax.reconstruct(load(name), samples)
+            np.testing.assert_allclose(restored, expected[name], atol=1e-4)
+        assert load("vector").columns == tuple("abcde")
+        distances = rjax.distances(load("robpca"), table)
+        np.testing.assert_allclose(distances.score, expected["distances"], rtol=1e-3)
+        for name, samples in (("reference", images), ("table_reference", table)):
+            found = rjax.outliers(samples, model=load(name))
+            np.testing.assert_allclose(found.score, expected[name], rtol=1e-2)
+        assert rjax.stream.update(load("stream"), images).seen == 24
+
+
 def test_every_field_has_a_tag():
     assert rjax.load_model
     kinds = [stored for stored in BY_TAG.values() if dataclasses.is_dataclass(stored.build)]
