@@ -1,5 +1,7 @@
 """How well a linear model describes data: variance by component, and distances by sample."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """Principal component pursuit: data as a low-rank part plus a sparse part."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
