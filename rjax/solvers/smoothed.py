@@ -124,6 +124,7 @@ def _fixed_point(damping: float, v: Array, stepped: Array, gap: Array) -> Array:
 @_fixed_point.defjvp
 def _fixed_point_jvp(damping: float, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     (v, _, gap), (dv, dstepped, _) = primals, tangents
+    gap = _held(gap)
 
     def normal_equations(x: Array) -> Array:
         return matvec(gap, matvec(gap, x)) + damping**2 * x
@@ -135,3 +136,14 @@ def _fixed_point_jvp(damping: float, primals: tuple, tangents: tuple) -> tuple[A
 
     right = matvec(gap, dstepped)
     return v, dv + lax.custom_linear_solve(normal_equations, right, invert, symmetric=True)
+
+
+@jax.custom_jvp
+def _held(gap: Array) -> Array:
+    """I - H, which the derivative takes as given. A second derivative would need it to move."""
+    return gap
+
+
+@_held.defjvp
+def _refuse(*_: tuple) -> tuple[Array, Array]:
+    raise InputError("GC2DPCA and its special cases have only a first derivative")

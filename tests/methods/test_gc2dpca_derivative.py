@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import rjax
 from tests.helpers import assert_finite, close_to, stack
@@ -72,3 +73,8 @@ def test_gradient_of_the_error_follows_the_trend_on_faces(orl):
     for s in (0.25, 0.5, 1.0, 2.0, 3.0):
         trend = (error(s + 0.15) - error(s - 0.15)) / 0.3
         assert jax.grad(error)(s) == close_to(trend, rel=0.3, abs=3)
+
+
+def test_a_second_derivative_is_refused():
+    with pytest.raises(rjax.InputError, match="only a first derivative"):
+        jax.eval_shape(jax.hessian(lambda s: rjax.gc2dpca(stack(), 2, s).basis[0, 0]), 1.0)
