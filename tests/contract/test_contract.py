@@ -67,7 +67,7 @@ def test_jit_and_vmap_equal_plain_calls_and_contain_a_bad_member(name):
     batch = jax.jit(lambda: jax.vmap(partial(fit, name))(closed_over))()
     assert batch.info.converged.tolist() == batch.info.finite.tolist() == [True, False, True]
     # Rounding decides whether these take one more step, which may be as long as their tolerance.
-    tolerance = 1e-2 if name in ("jspca", "omrpca") else 1e-3
+    tolerance = 1e-2 if name in ("jspca", "omrpca", "joint_norm_2dpca") else 1e-3
     assert_same_columns(basis_of(batch)[2], basis_of(fit(name, stack(2))), tolerance)
 
 
