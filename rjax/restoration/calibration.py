@@ -103,9 +103,7 @@ def _gross_logs(settings: Settings) -> np.ndarray:
         return first * factor ** np.mean(windows, 1)
 
     surprise = by_window(*settings.gross_surprise, SURPRISE_WINDOWS)
-    return np.log(
-        [*surprise, *by_window(*settings.gross_seam, SEAM_WINDOWS), settings.gross_misfit]
-    )
+    return np.log([*surprise, *by_window(*settings.gross_seam, SEAM_WINDOWS), settings.gross_tone])
 
 
 def _upper_quantile(values: Array, share: Array | float, settings: Settings) -> Array:

@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
 
     Attributes:
         statistics: (n, 8) the greatest mean surprise, then seam, in a window of each shape; and the
-            misfit, which is the mean squared residual before anything is masked, in noise scales.
+            tone error, as a geometric mean of that before anything is masked and that at the end.
         share: The share of its pixels, gaps aside, that are believed damaged.
         structure: The covariance of neighbouring pixels beyond chance, in the whole image or in its
             clean part. A flat or white-noise image has none.
@@ -71,7 +71,8 @@ class _State(NamedTuple):
     belief: Array
     surprise: Array
     seam: Array
-    misfit: Array
+    first_tone: Array
+    tone: Array
     energy: Array
     steps: Array
     converged: Array
@@ -114,8 +115,9 @@ def judge(
         )
         belief = jnp.where(gaps, 0, belief)
         settled = (now.energy - energy < _TOLERANCE) & (count > 0)
-        misfit = jnp.where(count == 0, jnp.mean(residual**2, (1, 2, 3)), now.misfit)
-        new = _State(expected, belief, surprise, seam, misfit, energy, now.steps + 1, settled)
+        tone = pixel_model.tone_error(residual, scale, predictor.tone_scale[None], settings)
+        first = jnp.where(count == 0, tone, now.first_tone)
+        new = _State(expected, belief, surprise, seam, first, tone, energy, now.steps + 1, settled)
         new = jax.tree.map(lambda a, b: jnp.where(per_sample(now.converged, a), a, b), now, new)
         return new, new.energy.sum(), new.converged.all() | (count + 1 >= effort.steps)
 
@@ -127,6 +129,7 @@ def judge(
         nothing,
         each,
         each,
+        each,
         each.astype(np.int32),
         each > 0,
     )
@@ -134,7 +137,7 @@ def judge(
 
     statistics = [_scan(end.surprise, window) for window in SURPRISE_WINDOWS]
     statistics += [_scan(end.seam, window) for window in SEAM_WINDOWS]
-    statistics += [end.misfit / jnp.mean(scale**2)]
+    statistics += [jnp.sqrt(end.first_tone * end.tone)]
     whole, chance = _structure(images, seen.astype(images.dtype))
     unmasked, _ = _structure(images, seen * (1 - end.belief))
     evidence = Evidence(

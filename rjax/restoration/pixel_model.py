@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.nn import sigmoid
 
-from rjax.restoration.filters import ACROSS, DOWN, blur, extended, pairs, steps
+from rjax.restoration.filters import ACROSS, DOWN, blur, extended, pairs, steps, window_means
 from rjax.restoration.settings import Settings
 
 WINDOW_SIZES = 3  # beyond the single pixel
@@ -29,6 +29,23 @@ _SURE = 4.0  # log odds: a region is not to be seeded by a few extreme pixels
 def window_radius(size: int, shape: tuple[int, ...]) -> int:
     """Radii grow geometrically, from one pixel at size 0 to a quarter of the image's short side."""
     return max(round((min(shape[-2:]) / 4) ** (size / WINDOW_SIZES)), 1) if size else 0
+
+
+def tones(x: Array) -> Array:
+    """Means over the largest windows, on a coarse grid."""
+    radius = window_radius(WINDOW_SIZES, x.shape)
+    return window_means(x, radius, radius)
+
+
+def tone_error(residual: Array, scale: Array, tone_scale: Array, settings: Settings) -> Array:
+    """Each image's broad error over its fine one, both squared and in their usual sizes.
+
+    The predictor can nearly explain a soft occluder, such as a scarf, but leaves whole regions too
+    dark or too light. An image that is merely hard to predict has large fine errors as well.
+    """
+    broad = tones(residual) / jnp.maximum(tone_scale, settings.tone_floor * tones(scale))
+    fine = abs(steps(residual / scale, ACROSS)).sum((1, 2, 3)) / residual[0].size
+    return jnp.mean(broad**2, (1, 2, 3)) / (fine**2 + settings.tone_floor**2)
 
 
 def noise_scale(errors: Array, centre: Array, resolution: Array, settings: Settings) -> Array:

@@ -17,6 +17,7 @@ from rjax.core.jit import compiled
 from rjax.core.numerics import average, per_sample, safe_divide
 from rjax.core.stored import stored
 from rjax.restoration.filters import interpolate
+from rjax.restoration.pixel_model import tones
 from rjax.restoration.stacks import even_sample, namespace
 
 _MEDIAN_SAMPLE = 63  # images settle a median, and sorting more is slow
@@ -27,7 +28,7 @@ _REACH = 1.5  # times the reference's largest deviation: new images go a little 
 _RIM = 3.0  # noise scales: a larger residual beside a mask is the damage's own soft edge
 
 
-@stored("ImagePredictor", "centre deviations inverse reach scale")
+@stored("ImagePredictor", "centre deviations inverse reach scale tone_scale")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Predictor:
@@ -39,6 +40,7 @@ class Predictor:
         inverse: (n, n) the inverse of their regularised Gram matrix.
         reach: (c, h, w) a bound on the deviations, past which a pixel cannot pull harder.
         scale: (c, h, w) the usual size of a clean pixel's difference from its prediction.
+        tone_scale: The same for the mean difference over a broad window, on a coarse grid.
     """
 
     centre: Array
@@ -46,6 +48,7 @@ class Predictor:
     inverse: Array
     reach: Array
     scale: Array
+    tone_scale: Array
 
     def predict(self, images: Array, own: Array) -> Array:
         """Predict images. `own` (images, n) marks the reference image that each may not use."""
@@ -71,7 +74,7 @@ def median_predictor(images: Array) -> Predictor:
     rank = min(math.ceil((n + math.sqrt(n)) / 2), n - 1)
     scale = _SCALE_PER_MEDIAN * xp.sort(abs(some - centre[None]), axis=0)[rank - 1]
     unused = images.reshape(len(images), -1), xp.eye(len(images), dtype=np.float32)
-    return Predictor(centre, *unused, scale, scale)
+    return Predictor(centre, *unused, scale, scale, tones(scale))
 
 
 class _Imputation(NamedTuple):
@@ -117,7 +120,8 @@ def fit_predictor(
     end = lax.fori_loop(0, refits, refit, _Imputation(guess, images.reshape(n, -1), identity))
     reach = _REACH * abs(end.deviations).max(0).reshape(centre.shape)
     scale = _SCALE_PER_MEAN * clean_mean(abs(images - end.expected))
-    return Predictor(centre, end.deviations, end.inverse, reach, scale)
+    tone_scale = average(abs(tones(weights * (images - end.expected)))) / tones(total)
+    return Predictor(centre, end.deviations, end.inverse, reach, scale, _SCALE_PER_MEAN * tone_scale)
 
 
 @compiled

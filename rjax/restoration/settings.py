@@ -18,6 +18,9 @@ class Settings(NamedTuple):
     scale_floor: float = 1.0
     """No pixel's noise scale is under this multiple of the scale where the scene has detail.
     Otherwise a plain background makes every outline that moves over it look like damage."""
+    tone_floor: float = 0.15
+    """The least scale of a broad window's mean residual, as a share of the noise scale. Averaging
+    leaves so little of a still scene's noise that any flicker would count."""
     seam_floor: float = 0.15
     """The least scale of a jump between neighbours, as a share of the noise scale."""
     seam_weight: float = 0.5
@@ -46,8 +49,8 @@ class Settings(NamedTuple):
     scales), and the factor by which that falls with each larger window."""
     gross_seam: tuple[float, float] = (30.0, 0.3)
     """The same for seams."""
-    gross_misfit: float = 5.0
-    """The same for the mean squared residual of the whole image, in noise scales."""
+    gross_tone: float = 60.0
+    """The same for the tone error of the whole image."""
     cutoff_range: tuple[float, float] = (0.125, 2.2)
     """The least and greatest cutoff, as multiples of those levels."""
     busy_cutoff: float = 0.7
