@@ -10,6 +10,8 @@ from rjax.core.contract import option_defaults
 from tests.helpers import METHODS, assert_finite, close_to, stack
 
 K, STEP = 3, 1e-5
+# These stop on their objective, which fixes a component to about 1e-7: a short step sees noise.
+STEPS = dict.fromkeys(["g2dpca", "joint_norm_2dpca", "tl1_2dpca"], 1e-4)
 # Where the exact problem has kinks at the solution, the smoothed one is checked.
 SMOOTHED = {name: {"smoothing": 0.5} for name in ("gc2dpca", "pca2d_l1", "pca_l1")}
 SMOOTHED["nuclear_2dpca"] = {"smoothing": 0.5}
@@ -45,14 +47,14 @@ def test_derivative_matches_finite_differences(x64, name):
     measure, point = measure_for(name)
     jacobian = jax.jit(jax.jacrev(measure))(point)
     leaves, structure = jax.tree.flatten(point)
-    rng = np.random.default_rng(0)
+    rng, step = np.random.default_rng(0), STEPS.get(name, STEP)
     for i, (leaf, slopes) in enumerate(zip(leaves, jax.tree.leaves(jacobian), strict=True)):
         direction = rng.standard_normal(np.shape(leaf)) if np.ndim(leaf) else leaf
         ahead, behind = (
             measure(structure.unflatten([*leaves[:i], leaf + h * direction, *leaves[i + 1 :]]))
-            for h in (STEP, -STEP)
+            for h in (step, -step)
         )
-        for slope, difference in zip(slopes, (ahead - behind) / (2 * STEP), strict=True):
+        for slope, difference in zip(slopes, (ahead - behind) / (2 * step), strict=True):
             assert np.vdot(slope, direction) == close_to(difference, rel=1e-2, abs=2e-3)
 
 
