@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import shift
+from scipy.ndimage import gaussian_filter, shift
 
 import rjax
 from experiments import common
 from rjax import noise
 
 FIRST_SEED = 1000  # the defaults were chosen on lower ones
+VEILS = {"scarf": (0.62, 2.0), "blindfold": (0.33, 0.48)}
 
 
 def kinds(images: np.ndarray) -> dict[str, Callable[..., Any]]:
@@ -29,6 +30,17 @@ def kinds(images: np.ndarray) -> dict[str, Callable[..., Any]]:
         "pasted squares": partial(noise.paste, fraction=0.3, size=size),
     }
     return {"clean": common.untouched} | common.noises(images) | patches | others
+
+
+def veiled(images: np.ndarray, top: float, bottom: float, seed: int) -> np.ndarray:
+    """A band of dark, softly lit and soft-edged cloth, between these shares of the height."""
+    rng, (n, h, w) = np.random.default_rng(seed), images.shape
+    heights = np.linspace(0, 1, h)[:, None] + rng.normal(0, 0.02, (n, 1, 1))
+    cover = gaussian_filter(1.0 * ((top < heights) & (heights < bottom)), (0, h / 70, 0))
+    folds = gaussian_filter(rng.normal(size=images.shape), (0, h / 50, w / 10))
+    light = gaussian_filter(images, (0, w / 5, w / 5))
+    cloth = light * rng.uniform(0.15, 0.6, (n, 1, 1)) * (1 + 0.2 * folds / folds.std())
+    return np.round(images + cover * (cloth - images)).astype(images.dtype)
 
 
 def judge(clean: np.ndarray, noisy: np.ndarray, hit: np.ndarray, **options: Any) -> dict[str, Any]:
@@ -66,6 +78,9 @@ def of_images(images: np.ndarray, seed: int) -> dict[str, dict[str, float]]:
         rows[f"new images, clean, false_alarms={rate}"] = judge(
             new, *common.untouched(None, new), model=reference, false_alarms=rate
         )
+    for name, band in VEILS.items():
+        worn, everyone = veiled(new, *band, seed), np.ones(len(new), bool)
+        rows[f"new images, soft {name}"] = judge(new, worn, everyone, model=reference)
     reference = rjax.fit_repair(common.corrupt(speckle, seed, old)[0], progress=False)
     rows["new images, 60% occluded"] = judge(
         new, *common.corrupt(speckle, seed + 1, new), model=reference

@@ -11,7 +11,8 @@ from sklearn.metrics import f1_score
 
 import rjax
 from experiments import common, repair, repair_real
-from rjax.restoration.images import repair_images
+from rjax.restoration.images import fit_images, repair_images
+from rjax.restoration.reference import FALSE_ALARMS, scalar
 from rjax.restoration.settings import DEFAULTS, Settings
 from rjax.restoration.stacks import Stack
 
@@ -25,6 +26,8 @@ WITHOUT = {
     "coupling": {"coupling": 0.0},
     "region term": {"region_weight": 0.0},
     "bound on the damage's range": {"finest_scale": 0.0},
+    "tone error": {"gross_tone": 1e9},
+    "second search": {"restart_margin": 1e9},
     "gross levels": {"cutoff_range": (DEFAULTS.cutoff_range[0], 1e3), "busy_cutoff": 1e3},
 }
 KINDS = ("black discs", "dead lines")
@@ -39,10 +42,12 @@ def main() -> None:
     parser.add_argument("--real", type=Path, nargs="*", default=[])
     options = parser.parse_args()
     faces = rjax.load_data(options.data).data
-    faces = faces[:: max(len(faces) // 100, 1)]
+    step = max(len(faces) // 100, 2)
+    faces, others = faces[::step], faces[1::step]
     noisy = {
         kind: common.corrupt(repair.kinds(faces)[kind], repair.FIRST_SEED, faces) for kind in KINDS
     }
+    worn = repair.veiled(others, *repair.VEILS["scarf"], repair.FIRST_SEED)
     real = {path.stem: repair_real.load(path) for path in options.real}
     rows = []
     for name, changes in WITHOUT.items():
@@ -53,6 +58,9 @@ def main() -> None:
         for kind, (images, hit) in noisy.items():
             errors = repaired(images, settings).data - faces
             row[f"{kind} RMSE"] = np.sqrt(np.mean(errors[hit] ** 2))
+        model = fit_images(Stack(faces), scalar(FALSE_ALARMS), False, settings)
+        errors = repair_images(Stack(worn), model, None, False, settings).data - others
+        row["scarves RMSE"] = np.sqrt(np.mean(errors**2))
         row["clean pixels changed %"] = 100 * repaired(faces, settings).mask.mean()
         rows.append({"without": name} | row)
     common.publish(common.folder(options, __file__) / "ablation", pd.DataFrame(rows).round(2))

@@ -20,6 +20,7 @@ _TAIL_SHARE = 0.1  # of the scores, to which an exponential tail is fitted
 _INDEPENDENT = 4  # the statistics overlap, and raise false alarms as about this many would
 _BLANK_CONTRAST = 0.005  # of a typical image's structure
 _BLANK_SCORE = 100.0
+_SEAMS = len(SURPRISE_WINDOWS) + np.arange(len(SEAM_WINDOWS))  # their places among the statistics
 
 
 class Cutoffs(NamedTuple):
@@ -36,9 +37,17 @@ class Cutoffs(NamedTuple):
 
     def score(self, evidence: Evidence) -> Array:
         """Each image's strongest statistic, as a multiple of its cutoff."""
-        xp = namespace((self, evidence))
-        score = ((evidence.statistics / self.statistics[None]) ** self.powers[None]).max(1)
+        xp, score = namespace((self, evidence)), self._multiples(evidence).max(1)
         return xp.where(self.blank(evidence), xp.maximum(score, _BLANK_SCORE), score)
+
+    def soft(self, evidence: Evidence) -> Array:
+        """Which images are flagged, and more for their residuals than for their seams."""
+        multiples = self._multiples(evidence)
+        seams = multiples[:, _SEAMS].max(1)
+        return (multiples.max(1) > 1) & (multiples.max(1) > seams)
+
+    def _multiples(self, evidence: Evidence) -> Array:
+        return (evidence.statistics / self.statistics[None]) ** self.powers[None]
 
 
 def calibrate(
@@ -71,7 +80,7 @@ def calibrate(
     powers = settings.usual_spread / spread
     excess = _upper_quantile((powers[None] * (logs - cutoffs[None])).max(1), false_alarms, settings)
     if against_median:  # from which a small class differs too: only seams and gross errors count
-        residuals = [*range(len(SURPRISE_WINDOWS)), -1]
+        residuals = np.delete(np.arange(len(gross)), _SEAMS)
         least[residuals] = gross[residuals]
     cutoffs = xp.minimum(xp.maximum(cutoffs + xp.minimum(excess, 0) / powers, least), most)
     structure = xp.quantile(structure, 1 - _CLEAN_SHARE)
@@ -86,7 +95,9 @@ def _clean_moments(
     spread = xp.full_like(mean, settings.usual_spread)
     for _ in range(_TRIMMINGS):
         clean = (logs < xp.clip(mean + settings.trim * spread, least, most)[None]).all(1)[:, None]
-        count = clean.sum()
+        # A missing or twice-saved image shows next to nothing, which must not widen the spread.
+        clean = clean & (logs > (mean - 2 * settings.trim * spread)[None])
+        count = clean.sum(0)
         mean = xp.where(count > 0, xp.sum(clean * logs, 0) / xp.maximum(count, 1), mean)
         squares = (
             xp.sum(clean * (logs - mean[None]) ** 2, 0) + _PRIOR_IMAGES * settings.usual_spread**2
@@ -103,7 +114,8 @@ def _gross_logs(settings: Settings) -> np.ndarray:
         return first * factor ** np.mean(windows, 1)
 
     surprise = by_window(*settings.gross_surprise, SURPRISE_WINDOWS)
-    return np.log([*surprise, *by_window(*settings.gross_seam, SEAM_WINDOWS), settings.gross_tone])
+    seam = by_window(*settings.gross_seam, SEAM_WINDOWS)
+    return np.log([*surprise, *seam, settings.gross_grain, settings.gross_tone])
 
 
 def _upper_quantile(values: Array, share: Array | float, settings: Settings) -> Array:

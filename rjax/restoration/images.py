@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +14,7 @@ from rjax.core import checks
 from rjax.core.errors import InputError
 from rjax.core.numerics import per_sample
 from rjax.restoration.calibration import Cutoffs
-from rjax.restoration.inference import UNTIL_SETTLED, Evidence, Judgement
+from rjax.restoration.inference import FROM_CENTRE, UNTIL_SETTLED, Evidence, Judgement
 from rjax.restoration.predictor import Predictor, inpaint
 from rjax.restoration.reference import (
     FALSE_ALARMS,
@@ -126,12 +127,22 @@ def _search(
             chunk = stack.read(span.start, span.stop)
             images = filler.units.scaled(chunk)
             own = members(fingerprints(images), filler.fingerprints)
+            search = partial(
+                judge_chunk,
+                filler.predictor,
+                filler.units,
+                images,
+                own,
+                chunk.gaps,
+                settings=settings,
+            )
             if judged is None:
-                found = judge_chunk(
-                    filler.predictor, filler.units, images, own, chunk.gaps, UNTIL_SETTLED, settings
-                )
+                found = search(UNTIL_SETTLED)
             else:
                 found = jax.tree.map(lambda leaf: leaf[span], judged)
+            soft = cutoffs.soft(found.evidence)
+            if checks.is_traced(soft) or soft.any():
+                found = _better(found, search(FROM_CENTRE), soft, settings)
             decided = _decide(found, chunk.gaps, cutoffs, settings)
             if refill:
                 mask = (decided.mask | chunk.gaps[:, 0]) & ~per_sample(decided.lost, decided.mask)
@@ -148,6 +159,19 @@ def _search(
             return decided._replace(values=stack.interleaved(values), probability=probability)
 
         return _joined(map(examine, _spans(stack, filler)), len(stack)), len(filler.fingerprints)
+
+
+def _better(first: Judgement, second: Judgement, soft: Array, settings: Settings) -> Judgement:
+    """Take the second search's mask where it has the lower energy. The evidence is the first's.
+
+    With no seam to outline it, a large occluder is half explained by the first prediction: a scarf
+    becomes a beard. A search from the centre finds it whole, but may mistake the light for damage.
+    """
+    xp, old, new = namespace((first, second)), first.evidence, second.evidence
+    lower = new.energy < old.energy - settings.restart_margin
+    wins = per_sample(soft & lower & (new.share < settings.unlike_share), first.belief)
+    expected = xp.where(wins, second.expected, first.expected)
+    return Judgement(expected, xp.where(wins, second.belief, first.belief), old)
 
 
 def _decide(found: Judgement, gaps: Array, cutoffs: Cutoffs, settings: Settings) -> _Findings:

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array, lax
 
 from rjax.core.jit import compiled
-from rjax.core.loop import iterate
+from rjax.core.loop import iterate, select
 from rjax.core.numerics import per_sample, safe_divide
 from rjax.restoration import pixel_model
 from rjax.restoration.filters import ACROSS, pairs, window_means
-from rjax.restoration.pixel_model import Texture, window_radius
+from rjax.restoration.pixel_model import Errors, Texture, window_radius
 from rjax.restoration.predictor import Predictor
 from rjax.restoration.settings import Settings
 
@@ -25,21 +25,26 @@ _CHANCE = 3.0  # standard errors
 
 
 class Effort(NamedTuple):
-    """The most steps to take, and the predictions in each, which cost little beside the field."""
+    """The most steps to take, and the predictions in the first step and in each later one.
+
+    Predictions cost little beside the field. Without any, an image is judged against the centre.
+    """
 
     steps: int
+    first_predictions: int
     predictions: int
 
 
-AGAINST_CENTRE, BRIEF, UNTIL_SETTLED = Effort(1, 0), Effort(2, 2), Effort(_MOST_STEPS, 2)
+AGAINST_CENTRE, BRIEF = Effort(1, 0, 0), Effort(2, 2, 2)
+UNTIL_SETTLED, FROM_CENTRE = Effort(_MOST_STEPS, 2, 2), Effort(_MOST_STEPS, 0, 2)
 
 
 class Evidence(NamedTuple):
     """What is known of each image before any cutoff is applied.
 
     Attributes:
-        statistics: (n, 8) the greatest mean surprise, then seam, in a window of each shape; and the
-            tone error, as a geometric mean of that before anything is masked and that at the end.
+        statistics: (n, 9) the greatest mean surprise, then seam, in a window of each shape; the
+            grain before anything is masked; and the geometric mean of the tone then and at the end.
         share: The share of its pixels, gaps aside, that are believed damaged.
         structure: The covariance of neighbouring pixels beyond chance, in the whole image or in its
             clean part. A flat or white-noise image has none.
@@ -71,8 +76,8 @@ class _State(NamedTuple):
     belief: Array
     surprise: Array
     seam: Array
-    first_tone: Array
-    tone: Array
+    first: Errors
+    last: Errors
     energy: Array
     steps: Array
     converged: Array
@@ -107,7 +112,8 @@ def judge(
             offset = jnp.sum(weights * (images - expected), (2, 3), keepdims=True)
             return expected + safe_divide(offset, weights.sum((2, 3), keepdims=True))
 
-        expected = lax.fori_loop(0, effort.predictions, predict, now.expected)
+        predictions = jnp.where(count == 0, effort.first_predictions, effort.predictions)
+        expected = lax.fori_loop(0, predictions, predict, now.expected)
         residual = jnp.where(gaps, 0, images - expected)
         surprise, seam = pixel_model.surprises(residual, scale, texture, settings)
         belief, energy = pixel_model.update_belief(
@@ -115,29 +121,31 @@ def judge(
         )
         belief = jnp.where(gaps, 0, belief)
         settled = (now.energy - energy < _TOLERANCE) & (count > 0)
-        tone = pixel_model.tone_error(residual, scale, predictor.tone_scale[None], settings)
-        first = jnp.where(count == 0, tone, now.first_tone)
-        new = _State(expected, belief, surprise, seam, first, tone, energy, now.steps + 1, settled)
+        errors = Errors.of(residual, scale, predictor.tone_scale[None], settings)
+        first = select(count == 0, errors, now.first)
+        new = _State(
+            expected, belief, surprise, seam, first, errors, energy, now.steps + 1, settled
+        )
         new = jax.tree.map(lambda a, b: jnp.where(per_sample(now.converged, a), a, b), now, new)
         return new, new.energy.sum(), new.converged.all() | (count + 1 >= effort.steps)
 
     nothing, each = jnp.zeros_like(images[:, :1]), jnp.zeros_like(images[:, 0, 0, 0])
     start = _State(
-        jnp.broadcast_to(centre, images.shape),
-        nothing,
-        nothing,
-        nothing,
-        each,
-        each,
-        each,
-        each.astype(np.int32),
-        each > 0,
+        expected=jnp.broadcast_to(centre, images.shape),
+        belief=nothing,
+        surprise=nothing,
+        seam=nothing,
+        first=Errors(each, each),
+        last=Errors(each, each),
+        energy=each,
+        steps=each.astype(np.int32),
+        converged=each > 0,
     )
     end, _ = iterate(step, start, _MOST_STEPS, record=False)
 
     statistics = [_scan(end.surprise, window) for window in SURPRISE_WINDOWS]
     statistics += [_scan(end.seam, window) for window in SEAM_WINDOWS]
-    statistics += [jnp.sqrt(end.first_tone * end.tone)]
+    statistics += [end.first.grain, jnp.sqrt(end.first.tone * end.last.tone)]
     whole, chance = _structure(images, seen.astype(images.dtype))
     unmasked, _ = _structure(images, seen * (1 - end.belief))
     evidence = Evidence(

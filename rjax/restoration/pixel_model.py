@@ -37,15 +37,25 @@ def tones(x: Array) -> Array:
     return window_means(x, radius, radius)
 
 
-def tone_error(residual: Array, scale: Array, tone_scale: Array, settings: Settings) -> Array:
-    """Each image's broad error over its fine one, both squared and in their usual sizes.
+class Errors(NamedTuple):
+    """Two measures of a whole image's residual, both squared and in their usual sizes.
 
-    The predictor can nearly explain a soft occluder, such as a scarf, but leaves whole regions too
-    dark or too light. An image that is merely hard to predict has large fine errors as well.
+    Attributes:
+        grain: Its steps from pixel to pixel.
+        tone: Its means over broad windows, over the grain. The predictor can nearly explain a soft
+            occluder, such as a scarf, but leaves whole regions too dark or too light. An image that
+            is merely hard to predict has more grain as well.
     """
-    broad = tones(residual) / jnp.maximum(tone_scale, settings.tone_floor * tones(scale))
-    fine = abs(steps(residual / scale, ACROSS)).sum((1, 2, 3)) / residual[0].size
-    return jnp.mean(broad**2, (1, 2, 3)) / (fine**2 + settings.tone_floor**2)
+
+    grain: Array
+    tone: Array
+
+    @classmethod
+    def of(cls, residual: Array, scale: Array, tone_scale: Array, settings: Settings) -> "Errors":
+        """Measure each image."""
+        grain = (abs(steps(residual / scale, ACROSS)).sum((1, 2, 3)) / residual[0].size) ** 2
+        broad = tones(residual) / jnp.maximum(tone_scale, settings.tone_floor * tones(scale))
+        return cls(grain, jnp.mean(broad**2, (1, 2, 3)) / (grain + settings.tone_floor**2))
 
 
 def noise_scale(errors: Array, centre: Array, resolution: Array, settings: Settings) -> Array:

@@ -74,7 +74,9 @@ def median_predictor(images: Array) -> Predictor:
     rank = min(math.ceil((n + math.sqrt(n)) / 2), n - 1)
     scale = _SCALE_PER_MEDIAN * xp.sort(abs(some - centre[None]), axis=0)[rank - 1]
     unused = images.reshape(len(images), -1), xp.eye(len(images), dtype=np.float32)
-    return Predictor(centre, *unused, scale, scale, tones(scale))
+    # Any change of light moves whole regions away from the median, so no tone counts as wrong.
+    any_tone = xp.full(jax.eval_shape(tones, scale).shape, np.inf, np.float32)
+    return Predictor(centre, *unused, scale, scale, any_tone)
 
 
 class _Imputation(NamedTuple):
@@ -121,7 +123,9 @@ def fit_predictor(
     reach = _REACH * abs(end.deviations).max(0).reshape(centre.shape)
     scale = _SCALE_PER_MEAN * clean_mean(abs(images - end.expected))
     tone_scale = average(abs(tones(weights * (images - end.expected)))) / tones(total)
-    return Predictor(centre, end.deviations, end.inverse, reach, scale, _SCALE_PER_MEAN * tone_scale)
+    return Predictor(
+        centre, end.deviations, end.inverse, reach, scale, _SCALE_PER_MEAN * tone_scale
+    )
 
 
 @compiled

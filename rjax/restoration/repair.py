@@ -112,7 +112,8 @@ def repair(
     Here $\rho$ is the negative log density of Student's t, $\sigma_p$ is the usual error at pixel
     $p$, $s_p$ is $\rho$ of its abrupt and unforeseen jumps to its neighbours, and $h$ is a
     histogram of this image's damaged values. $J$ couples neighbours. The mask is accepted only if
-    the mean of $\rho$ or $s$ in some window, or of $r^2$, exceeds what the set's clean images show.
+    the mean of $\rho$ or $s$ in some window, or the size of the finest or the broadest part of $r$,
+    exceeds what the set's clean images show.
 
     Args:
         data: Images (n, h, w), or (n, h, w, c) in colour, of any real dtype. Anything with a shape

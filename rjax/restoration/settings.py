@@ -49,8 +49,10 @@ class Settings(NamedTuple):
     scales), and the factor by which that falls with each larger window."""
     gross_seam: tuple[float, float] = (30.0, 0.3)
     """The same for seams."""
+    gross_grain: float = 5.0
+    """The same for the grain of the whole image's residual. Sensor noise alone gives 1.3."""
     gross_tone: float = 60.0
-    """The same for the tone error of the whole image."""
+    """The same for its tone."""
     cutoff_range: tuple[float, float] = (0.125, 2.2)
     """The least and greatest cutoff, as multiples of those levels."""
     busy_cutoff: float = 0.7
@@ -61,6 +63,8 @@ class Settings(NamedTuple):
     """Images further out, in s.d., do not count as clean. More lets faint damage hide itself."""
     tail: tuple[float, float] = (0.4, 0.74)
     """The cutoff is a + b ln(1 / false_alarms) s.d. out: the tail is exponential, not normal."""
+    restart_margin: float = 0.1
+    """The energy per pixel that a second search must save. A larger mask always saves a little."""
     unlike_share: float = 0.5
     """An image that differs in more than this is learned whole: it may show another light."""
     lost_share: float = 2 / 3

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 import rjax
+from experiments.repair import VEILS, veiled
 from rjax import noise
 
 pytestmark = pytest.mark.slow
@@ -53,6 +54,15 @@ def test_clean_sets_are_left_alone(real_data, path):
     fixed = rjax.repair(rjax.load_data(real_data / path).data)
     assert fixed.flagged.mean() <= 0.03
     assert fixed.mask.mean() <= 0.002
+
+
+def test_soft_scarves_against_clean_faces(orl):
+    reference, new = rjax.fit_repair(orl.data[::2]), orl.data[1::2]
+    worn = veiled(new, *VEILS["scarf"], seed=0)
+    fixed = rjax.repair(worn, model=reference)
+    assert fixed.flagged.mean() >= 0.6
+    assert np.linalg.norm(fixed.data - new) <= 0.75 * np.linalg.norm(worn - new)
+    assert rjax.outliers(new, model=reference).flagged.mean() <= 0.03
 
 
 def test_speckled_faces(orl):

@@ -34,6 +34,18 @@ def speckled(views):
     return noisy, rjax.repair(noisy)
 
 
+def test_grainy_images_are_flagged(views):
+    noisy, corrupted = map(np.asarray, noise.gaussian(KEY, views.data, fraction=0.2, sigma=40))
+    assert np.mean(rjax.outliers(noisy).flagged == corrupted) >= 0.97
+
+
+def test_a_missing_image_does_not_raise_the_cutoffs(views):
+    noisy, corrupted = map(np.array, noise.occlude(KEY, views.data, 0.3, 12))
+    usual = rjax.outliers(noisy).flagged[corrupted].mean()
+    noisy[np.argmin(corrupted)] = np.nan
+    assert rjax.outliers(noisy).flagged[corrupted].mean() >= usual - 0.1 > 0.6
+
+
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_damage_is_found_and_refilled_and_nothing_else_changes(views, kind):
     noisy, corrupted = map(np.asarray, DAMAGE[kind](KEY, views.data))
