@@ -85,6 +85,7 @@ def _program(
 def _cpu_options(level: int) -> dict[str, Any]:
     options = {
         "xla_backend_optimization_level": level,
+        "xla_cpu_prefer_vector_width": 512,  # where there is AVX-512, GC2DPCA gains a tenth
         "xla_cpu_parallel_codegen_split_count": min(os.cpu_count() or 1, _MOST_CODEGEN_THREADS),
     }
     if jax.__version_info__[:2] == (0, 10):

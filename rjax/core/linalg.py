@@ -34,6 +34,11 @@ def pairwise(rows: Float[Array, "n m"]) -> Float[Array, "n n"]:
     )
 
 
+def as_columns(rows: Float[Array, "... m"]) -> Float[Array, "m n"]:
+    """The transpose, with which thin products are faster. The barrier makes XLA really form it."""
+    return lax.optimization_barrier(rows.reshape(-1, rows.shape[-1]).T)
+
+
 def combine(rows: Float[Array, "n m"], mixes: Float[Array, "n k"]) -> Float[Array, "m k"]:
     """`rows.T @ mixes`. The barriers stop XLA from folding transposes in, which is slower."""
     return lax.optimization_barrier(lax.optimization_barrier(mixes.T) @ rows).T

@@ -57,7 +57,7 @@ def all_finite(tree: object, *flags: Array) -> Array:
     """Whether every number in a pytree is finite, and any further `flags` hold."""
     # One reduction of them all compiles faster than one of each.
     # A large array is summed first, as zeros that only NaN and infinity spoil: that is faster.
-    leaves = [x if x.size <= _SMALL_ARRAY else jnp.sum(0 * x) for x in jax.tree.leaves(tree)]
+    leaves = [x if x.size <= _SMALL_ARRAY else jnp.sum(x - x) for x in jax.tree.leaves(tree)]
     return jnp.concatenate([part.ravel() for part in (*map(jnp.isfinite, leaves), *flags)]).all()
 
 

@@ -15,7 +15,7 @@ from rjax.core import checks
 from rjax.core.components import Components
 from rjax.core.contract import fitter, method
 from rjax.core.models import ImageModel, ObliqueModel
-from rjax.core.numerics import Centred, centre, safe_divide, safe_power, safe_sqrt, saturating_exp
+from rjax.core.numerics import Centred, centre, safe_divide, safe_sqrt, saturating_exp
 from rjax.solvers import greedy_ascent
 from rjax.solvers.ascent import SOLVERS, Solver
 from rjax.solvers.greedy_ascent import Objective
@@ -191,10 +191,15 @@ def _lp_terms(s: Array, scores: Array) -> tuple[Array, Array]:
 @jax.custom_jvp
 def _power(x: Array, exponent: Array) -> Array:
     """`safe_power`, which the usual exponent 0 does not pay for."""
-    return lax.cond(exponent == 0, jnp.sign, lambda x: safe_power(x, exponent), x)
+    return lax.cond(exponent == 0, jnp.sign, lambda x: _by_logarithm(x, exponent), x)
 
 
-_power.defjvp(partial(jax.jvp, safe_power))
+def _by_logarithm(x: Array, exponent: Array) -> Array:
+    """XLA vectorises exp and log, but not pow, which takes ten times as long."""
+    return jnp.where(x > 0, jnp.exp(exponent * jnp.log(jnp.where(x > 0, x, 1))), 0)
+
+
+_power.defjvp(partial(jax.jvp, _by_logarithm))
 
 
 def _lp_model(

@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from rjax.core import checks
 from rjax.core.components import Components
 from rjax.core.contract import fitter, forwards_options, method
 from rjax.core.eigen import count_rank, leading_eigenpairs, principal_axes
-from rjax.core.linalg import orient, polar, row_span
+from rjax.core.linalg import as_columns, orient, polar, row_span
 from rjax.core.models import ImageModel, Info, VectorModel, as_vector_model
 from rjax.core.numerics import centre, epsilon, per_sample, safe_divide, safe_sqrt, sample_norms
 from rjax.solvers import implicit
@@ -208,8 +208,7 @@ def _fit_l1(
     data = centre(images)
     span = row_span(data.deviations, k.width, k.k)
     spectrum, start, _ = principal_axes(span.coordinates, k)
-    # Both products are faster on the transpose, which the barrier makes XLA really form.
-    columns = lax.optimization_barrier(span.coordinates.reshape(-1, len(start)).T)
+    columns = as_columns(span.coordinates)
 
     def evaluate(basis: Array) -> tuple[Array, Array]:
         direction = k.narrowed(partial(_l1_direction, columns), basis)

@@ -10,13 +10,12 @@ from jax import Array, lax
 
 from rjax.core.components import Components
 from rjax.core.eigen import count_rank, principal_axes
-from rjax.core.linalg import orient
+from rjax.core.linalg import as_columns, orient
 from rjax.core.loop import Progress
 from rjax.core.models import ImageModel, Info
 from rjax.core.numerics import Centred, epsilon, matvec, norm, safe_divide, safe_power, safe_sqrt
 from rjax.solvers import implicit
 from rjax.solvers.ascent import Evaluate, ascend
-from rjax.solvers.row_blocks import Rows
 
 _FLOOR = 100  # rounding units of a row, below which nothing is left of it
 
@@ -39,8 +38,25 @@ class Objective(NamedTuple):
     convex: bool = True
 
 
-class _State(NamedTuple):
+class _Deflation(NamedTuple):
+    """The components W so far. The deflated rows are formed only where their norms are needed."""
+
     basis: Array
+    residual: Array | None
+
+    @classmethod
+    def none(cls, like: Array, columns: Array, objective: Objective) -> "_Deflation":
+        return cls(jnp.zeros_like(like), columns if objective.unit_rows else None)
+
+    def add(self, j: Array, w: Array, columns: Array) -> "_Deflation":
+        residual = self.residual
+        if residual is not None:
+            residual -= jnp.outer(w, matvec(w, columns))
+        return _Deflation(self.basis.at[:, j].set(w), residual)
+
+
+class _State(NamedTuple):
+    deflation: _Deflation
     progress: Progress
 
 
@@ -55,17 +71,18 @@ def fit(
     accelerate: bool,
 ) -> ImageModel:
     """Climb from each principal axis of `start_rows` in turn."""
-    rows = Rows.of(data.deviations)
+    columns = as_columns(data.deviations)
+    evaluator = _evaluator(columns, objective)
     spectrum, starts, _ = principal_axes(start_rows, k)
     rank = count_rank(spectrum, len(data.deviations) * data.rounding)
 
     def component(j: Array, state: _State) -> _State:
-        start = at_unit_norm(starts[:, j], objective.p)
+        basis, start = state.deflation.basis, at_unit_norm(starts[:, j], objective.p)
         if objective.unit_rows or not objective.convex:  # their components stray far from the axes
-            outside = start - matvec(state.basis, matvec(start, state.basis))
+            outside = start - matvec(basis, matvec(start, basis))
             start = at_unit_norm(jnp.where(j < rank, outside, start), objective.p)
         w, progress = ascend(
-            _evaluator(rows, objective, state.basis, j < rank),
+            evaluator(state.deflation, j < rank),
             lambda direction, w: constrained(direction, w, objective.p),
             start,
             tolerance,
@@ -74,50 +91,60 @@ def fit(
             anchor=None if objective.convex else lambda direction, w: norm(direction) * w,
         )
         progress = jax.tree.map(lambda old, new: old.at[j].set(new), state.progress, progress)
-        return _State(state.basis.at[:, j].set(w), progress)
+        return _State(state.deflation.add(j, w, columns), progress)
 
     zeros = jnp.zeros((k.width, max_iterations), starts.dtype)
     idle = Progress(jnp.ones(k.width, bool), jnp.zeros(k.width, jnp.int32), zeros[:, 0], zeros)
-    basis, progress = lax.fori_loop(0, k.k, component, _State(jnp.zeros_like(starts), idle))
+    first = _State(_Deflation.none(starts, columns, objective), idle)
+    (basis, _), progress = lax.fori_loop(0, k.k, component, first)
     info = Info.of_loop(progress, rank, objective.units, nested=True)
     return ImageModel(orient(basis), data.mean, info)
 
 
 def follow(model: Any, data: Centred, objective: Objective) -> ImageModel:
     """The fitted model again, with the derivative that each component has as a fixed point."""
-    rows = Rows.of(data.deviations)
+    columns = as_columns(data.deviations)
+    evaluator = _evaluator(columns, objective)
 
-    def component(basis: Array, j: Array) -> tuple[Array, Array]:
-        evaluate = _evaluator(rows, objective, basis, j < model.info.rank)
+    def component(deflation: _Deflation, j: Array) -> tuple[_Deflation, Array]:
+        evaluate = evaluator(deflation, j < model.info.rank)
 
         def step(w: Array) -> Array:
             following = constrained(evaluate(w)[1], w, objective.p)
             return jnp.where(j < model.info.rank, following, 0)
 
         w = implicit.fixed_point(step, model.basis[:, j])
-        return basis.at[:, j].set(w), evaluate(w)[0]
+        return deflation.add(j, w, columns), evaluate(w)[0]
 
-    columns = jnp.arange(model.basis.shape[1])
-    basis, values = lax.scan(component, jnp.zeros_like(model.basis), columns)
+    first = _Deflation.none(model.basis, columns, objective)
+    (basis, _), values = lax.scan(component, first, jnp.arange(model.basis.shape[1]))
     return ImageModel(basis, data.mean, replace(model.info, objective=values * objective.units))
 
 
-def _evaluator(rows: Rows, objective: Objective, basis: Array, supported: Array) -> Evaluate:
-    """The value and the direction Σ slope·r at w, for rows deflated by `basis`."""
-    factors = supported.astype(basis.dtype)
-    if objective.unit_rows:
-        squares = rows.squares(jnp.eye(len(basis), dtype=basis.dtype) - basis @ basis.T)
-        left = squares > (_FLOOR * epsilon(basis)) ** 2 * rows.squares()
-        factors = safe_divide(factors, safe_sqrt(jnp.where(left, squares, 0)))
+def _evaluator(columns: Array, objective: Objective) -> Callable[[_Deflation, Array], Evaluate]:
+    """From a deflation, and whether any data is left: the value and direction Σ slope·r at w."""
 
-    def deflate(x: Array) -> Array:
-        return x - matvec(basis, matvec(x, basis))
+    def lengths(columns: Array) -> Array:
+        return safe_sqrt(matvec(jnp.ones_like(columns[:, 0]), columns**2))
 
-    def evaluate(w: Array) -> tuple[Array, Array]:
-        value, slopes = objective.terms(factors * rows.scores(deflate(w)))
-        return value, deflate(rows.combine(factors * slopes))
+    floors = _FLOOR * epsilon(columns) * lengths(columns)
 
-    return evaluate
+    def of(deflation: _Deflation, supported: Array) -> Evaluate:
+        (basis, residual), factors = deflation, supported.astype(columns.dtype)
+        if residual is not None:
+            left = lengths(residual)
+            factors = safe_divide(factors, jnp.where(left > floors, left, 0))
+
+        def deflate(x: Array) -> Array:
+            return x - matvec(basis, matvec(x, basis))
+
+        def evaluate(w: Array) -> tuple[Array, Array]:
+            value, slopes = objective.terms(factors * matvec(deflate(w), columns))
+            return value, deflate(matvec(columns, factors * slopes))
+
+        return evaluate
+
+    return of
 
 
 def constrained(direction: Array, w: Array, p: Array | float) -> Array:

@@ -26,13 +26,9 @@ Positions = Int[Array, "blocks few"]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rows:
-    """Zero-padded rows in equal blocks. A block lies within an image, and so on one device.
-
-    A CPU picks rows from `values`, but multiplies twice as fast with their transpose, `columns`.
-    """
+    """Zero-padded rows in equal blocks. A block lies within an image, and so on one device."""
 
     values: Float[Array, "rows padded"]
-    columns: Float[Array, "w rows"] | None
     width: int = jax.tree.static()
     blocks: int = jax.tree.static()
 
@@ -42,22 +38,17 @@ class Rows:
         width = images.shape[-1]
         spare = -width % _ALIGNMENT if width > _ALIGNMENT else 0
         blocked = in_blocks(jnp.pad(images, ((0, 0), (0, 0), (0, spare))) if spare else images)
-        values, columns = blocked.reshape(-1, width + spare), None
-        if jax.default_backend() == "cpu":
-            # Without the barrier XLA would fold the transpose into each product.
-            columns = lax.optimization_barrier(values[:, :width].T)
-        return cls(values, columns, width, len(blocked))
+        # Without the barrier XLA would pad the rows afresh for each use.
+        return cls(
+            lax.optimization_barrier(blocked.reshape(-1, width + spare)), width, len(blocked)
+        )
 
     def scores(self, v: Float[Array, " w"]) -> PerRow:
         """r·v for every row r."""
-        if self.columns is not None:
-            return matvec(v, self.columns)
         return matvec(self.values, jnp.pad(v, (0, self.values.shape[1] - self.width)))
 
     def combine(self, factors: PerRow) -> Float[Array, " w"]:
         """Σ factor·r."""
-        if self.columns is not None:
-            return matvec(self.columns, factors)
         return matvec(factors, self.values)[: self.width]
 
     def gram(self, weights: PerRow, stride: int = 1) -> Float[Array, "w w"]:
@@ -76,7 +67,7 @@ class Rows:
 
     def take(self, positions: Positions) -> "Rows":
         """Some rows of each block."""
-        return replace(self, values=take(self.values, positions), columns=None)
+        return replace(self, values=take(self.values, positions))
 
     def least(self, margins: PerRow, share: int) -> Positions:
         """Where the least 1/`share` of each block's margins are. Margins lie in [-1, 1].
