@@ -17,7 +17,7 @@ from experiments.benchmark.timing import measure
 
 # What runs by default, as patterns for "input/feature". All of it would take about an hour.
 _DEFAULT = [
-    "usual/",
+    "usual/(?!nuclear)",  # its peer takes minutes
     r"tenfold/(gc2dpca|pca2d|angle_2dpca|fnorm_2dpca|omf_2dpca|pca|kpca|transform|stream)$",
     r"small/(?!rjax fit)",
     r"strips/(gc2dpca|\w*2d\w*|transform|stream)$",

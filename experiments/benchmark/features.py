@@ -22,6 +22,7 @@ from experiments.benchmark.pools import threadings
 from experiments.benchmark.timing import Case
 
 _MOST_REPAIRED = 200  # images, since the peer takes long
+_PURSUIT_TOLERANCE = 5e-5  # ours. In float32 pyrpca never reaches its own
 
 
 def cases(given: Input, scratch: Path) -> Iterator[Case]:
@@ -76,7 +77,8 @@ def _damage(given: Input, _: Path) -> Iterator[Case]:
     penalty = max(flat.shape) ** -0.5
 
     def pursuit() -> np.ndarray:
-        return rpca_pcp_ialm(flat.T, penalty, verbose=False)[0].T.reshape(images.shape)
+        low_rank, _ = rpca_pcp_ialm(flat.T, penalty, tol=_PURSUIT_TOLERANCE, verbose=False)
+        return low_rank.T.reshape(images.shape)
 
     def closeness(restored: Any) -> float:
         return np.mean((np.asarray(restored) - clean)[hit] ** 2) ** -0.5
