@@ -15,6 +15,8 @@ from rjax.io.formats import decoding
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _SMALLEST_SIDE = 8  # shorter rows of square length are not taken for images
+_GLANCED_ROWS = 64
+_ALIKE = 0.9  # the ratio of two mean differences, under which one is clearly the smaller
 
 
 class _Cell(np.ndarray):
@@ -63,6 +65,9 @@ def read_arrays(
         notes.append(f"array {label!r} was taken as the labels; if it is not, pass labels=False")
     if image_shape is None and matlab and data.ndim == 2 and _is_square(data.shape[1]):
         image_shape = (math.isqrt(data.shape[1]),) * 2
+        if not _may_be_pixels(data, image_shape[0]):
+            cause = f"the rows of {variable} could be images of {image_shape}, but do not look it"
+            raise InputError(f"{cause}; give that shape, or keep the rows", image_shape=False)
         notes.append("rows were taken as square images; for a table, pass image_shape=False")
     data = unflatten(data, image_shape, source.order) if image_shape else data
     arrays.pop(label or "", None)
@@ -214,6 +219,16 @@ def _the_labels(
 
 def _is_square(size: int) -> bool:
     return size >= _SMALLEST_SIDE**2 and math.isqrt(size) ** 2 == size
+
+
+def _may_be_pixels(rows: np.ndarray, side: int) -> bool:
+    """Whether rows hold grey levels, or else resemble their neighbours both down and across."""
+    rows = np.nan_to_num(rows[:: math.ceil(len(rows) / _GLANCED_ROWS)].astype(float))
+    down, apart, across = (abs(rows[:, n:] - rows[:, :-n]).mean() for n in (1, side // 2, side))
+    if max(down, across) < _ALIKE * apart:
+        return True
+    like_spectra = apart < _ALIKE * across
+    return rows.min() >= 0 and (not (rows % 1).any() or (rows.max() <= 1 and not like_spectra))
 
 
 def _sample_axis(shape: tuple[int, ...], image_shape: object, matlab: bool) -> int:

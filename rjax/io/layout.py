@@ -78,6 +78,9 @@ def find_layout(text: Text, header: bool | None, decimal: str | None, gaps: set[
     titles = [] if title is None else [*map(tidy, rows[title])]
     if len(titles) == width - 1 > 0 and any(grid[i][-1] for i in typical):
         titles = ["", *titles]  # R writes no title above the row names
+    if delimiter == " " and 0 < len(titles) < width and width - len(numeric) > 1:
+        cause = f"line {title + 1} has {len(titles)} titles for {width} cells"  # type: ignore[operator]
+        raise InputError(f"{cause}: text with spaces needs quotes, or commas or tabs between cells")
     width = max(width, len(titles))
     head = {i: row for i, row in rows.items() if i >= start and i not in comments}
     for i, row in head.items():

@@ -191,3 +191,20 @@ def test_what_was_assumed_is_noted(tmp_path):
     assert "pass labels=False" in repr(load_data(path))
     assert "pass image_shape=False" in repr(load_data(path))
     assert not load_data(path, labels="age", image_shape=False).notes
+
+
+@pytest.mark.parametrize("kind", ["measurements", "spectra"])
+def test_a_matlab_table_of_square_width_is_not_taken_for_images(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    peaks = np.exp(-(((np.arange(400) - rng.uniform(0, 400, (39, 1))) / 60) ** 2))
+    table = peaks if kind == "spectra" else rng.normal(50, 10, (300, 64))
+    scipy.io.savemat(path := tmp_path / "table.mat", {"X": table})
+    with pytest.raises(InputError, match="image_shape=False"):
+        load_data(path)
+    np.testing.assert_array_equal(load_data(path, image_shape=False).data, table)
+
+
+def test_standardised_images_in_rows_are_still_images(tmp_path, views):
+    images = (views.data[:30] - views.data.mean()) / views.data.std()
+    scipy.io.savemat(path := tmp_path / "faces.mat", {"fea": images.reshape(30, -1, order="F")})
+    np.testing.assert_array_equal(load_data(path).data, images)

@@ -498,3 +498,10 @@ def test_any_text_loads_or_is_refused_in_words(tmp_path_factory, pieces):
         assert "any.csv" in str(error)
     else:
         assert loaded.data.shape == (len(loaded.names), len(loaded.source.columns))
+
+
+def test_unquoted_names_with_spaces_do_not_become_columns(tmp_path):
+    lines = ["name mass speed", *(f"Fiat Uno {i % 3} {i}.5 {i % 7}.25" for i in range(30))]
+    (path := tmp_path / "cars.txt").write_text("\n".join(lines))
+    with pytest.raises(InputError, match="3 titles for 5 cells"):
+        load_data(path)
