@@ -115,7 +115,7 @@ def _gross_logs(settings: Settings) -> np.ndarray:
 
     surprise = by_window(*settings.gross_surprise, SURPRISE_WINDOWS)
     seam = by_window(*settings.gross_seam, SEAM_WINDOWS)
-    return np.log([*surprise, *seam, settings.gross_grain, settings.gross_tone])
+    return np.log([*surprise, *seam, *2 * [settings.gross_grain], settings.gross_tone])
 
 
 def _upper_quantile(values: Array, share: Array | float, settings: Settings) -> Array:

@@ -43,8 +43,8 @@ class Evidence(NamedTuple):
     """What is known of each image before any cutoff is applied.
 
     Attributes:
-        statistics: (n, 9) the greatest mean surprise, then seam, in a window of each shape; the
-            grain before anything is masked; and the geometric mean of the tone then and at the end.
+        statistics: (n, 10) the greatest mean surprise, then seam, in a window of each shape; the
+            grain and speckle before any masking; and the tone's geometric mean, then and at last.
         share: The share of its pixels, gaps aside, that are believed damaged.
         structure: The covariance of neighbouring pixels beyond chance, in the whole image or in its
             clean part. A flat or white-noise image has none.
@@ -135,8 +135,8 @@ def judge(
         belief=nothing,
         surprise=nothing,
         seam=nothing,
-        first=Errors(each, each),
-        last=Errors(each, each),
+        first=Errors(each, each, each),
+        last=Errors(each, each, each),
         energy=each,
         steps=each.astype(np.int32),
         converged=each > 0,
@@ -145,7 +145,7 @@ def judge(
 
     statistics = [_scan(end.surprise, window) for window in SURPRISE_WINDOWS]
     statistics += [_scan(end.seam, window) for window in SEAM_WINDOWS]
-    statistics += [end.first.grain, jnp.sqrt(end.first.tone * end.last.tone)]
+    statistics += [end.first.grain, end.first.speckle, jnp.sqrt(end.first.tone * end.last.tone)]
     whole, chance = _structure(images, seen.astype(images.dtype))
     unmasked, _ = _structure(images, seen * (1 - end.belief))
     evidence = Evidence(

@@ -38,24 +38,27 @@ def tones(x: Array) -> Array:
 
 
 class Errors(NamedTuple):
-    """Two measures of a whole image's residual, both squared and in their usual sizes.
+    """Measures of a whole image's residual, all squared and in their usual sizes.
 
     Attributes:
-        grain: Its steps from pixel to pixel.
+        grain: Its mean step from pixel to pixel, which faint noise everywhere raises.
+        speckle: Its root mean square step, which strong noise in one place raises.
         tone: Its means over broad windows, over the grain. The predictor can nearly explain a soft
             occluder, such as a scarf, but leaves whole regions too dark or too light. An image that
             is merely hard to predict has more grain as well.
     """
 
     grain: Array
+    speckle: Array
     tone: Array
 
     @classmethod
     def of(cls, residual: Array, scale: Array, tone_scale: Array, settings: Settings) -> "Errors":
         """Measure each image."""
-        grain = (abs(steps(residual / scale, ACROSS)).sum((1, 2, 3)) / residual[0].size) ** 2
+        fine, size = steps(residual / scale, ACROSS), residual[0].size
+        grain, speckle = (abs(fine).sum((1, 2, 3)) / size) ** 2, jnp.sum(fine**2, (1, 2, 3)) / size
         broad = tones(residual) / jnp.maximum(tone_scale, settings.tone_floor * tones(scale))
-        return cls(grain, jnp.mean(broad**2, (1, 2, 3)) / (grain + settings.tone_floor**2))
+        return cls(grain, speckle, jnp.mean(broad**2, (1, 2, 3)) / (grain + settings.tone_floor**2))
 
 
 def noise_scale(errors: Array, centre: Array, resolution: Array, settings: Settings) -> Array:

@@ -45,7 +45,7 @@ class Reference:
         predictor: The n reference images with their damage filled in, and each pixel's noise.
         units: The range and quantisation of their values.
         fingerprints: (n,) checksums, so that a reference image is never predicted from itself.
-        statistics: (n, 9) each one's evidence of damage, from which the cutoffs follow.
+        statistics: (n, 10) each one's evidence of damage, from which the cutoffs follow.
         structure: (n,) how much of a scene each one shows, by which blank images are told.
         false_alarms: The share of clean images to flag, unless a call says otherwise.
         info: Whether the inference settled on every reference image, the most steps that one took,
@@ -55,7 +55,7 @@ class Reference:
         >>> import rjax
         >>> reference = rjax.fit_repair(rjax.datasets.views(4, 5, 16).data)
         >>> reference.statistics.shape, bool(reference.info.converged)
-        ((20, 9), True)
+        ((20, 10), True)
     """
 
     predictor: Predictor

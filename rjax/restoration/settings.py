@@ -50,7 +50,7 @@ class Settings(NamedTuple):
     gross_seam: tuple[float, float] = (30.0, 0.3)
     """The same for seams."""
     gross_grain: float = 5.0
-    """The same for the grain of the whole image's residual. Sensor noise alone gives 1.3."""
+    """The same for the whole image's grain and speckle. Sensor noise alone gives 1.3 and 2."""
     gross_tone: float = 60.0
     """The same for its tone."""
     cutoff_range: tuple[float, float] = (0.125, 2.2)
@@ -59,7 +59,7 @@ class Settings(NamedTuple):
     """The greatest instead, where the set has no clean images: its mildest are damaged too."""
     usual_spread: float = 0.3
     """The s.d. of a log statistic over clean images, until the set shows its own."""
-    trim: float = 2.6
+    trim: float = 2.75
     """Images further out, in s.d., do not count as clean. More lets faint damage hide itself."""
     tail: tuple[float, float] = (0.4, 0.74)
     """The cutoff is a + b ln(1 / false_alarms) s.d. out: the tail is exponential, not normal."""
