@@ -119,6 +119,8 @@ def test_notebooks_run(path):
         "explorer faces",
         "repair faces --splits 1",
         "streaming faces",
+        "rivals faces",
+        "repair_ablation faces",
     ],
 )
 def test_experiments(command, run, tmp_path):
