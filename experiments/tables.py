@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import IsolationForest
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 from sklearn.metrics import f1_score, roc_auc_score
 
 import rjax
 from experiments import common
+
+with warnings.catch_warnings(action="ignore"):  # from 1.10, scikit-learn needs no enabling
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
 _SPECTRA = "glass_spectra", "octane"
 
