@@ -294,7 +294,9 @@ def _fit_norms(
         return polar(direction, k.live)
 
     def level_shift(matrix: Array, basis: Array) -> Array:
-        return jnp.trace(matrix) / len(matrix) * basis @ basis.T
+        # With the matrix's own part in it, no amount of this leaves the columns to rounding.
+        projector = basis @ basis.T
+        return projector @ matrix @ projector + jnp.trace(matrix) / len(matrix) * projector
 
     basis, progress = ascend(
         evaluate,

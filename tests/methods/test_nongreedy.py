@@ -48,3 +48,11 @@ def test_every_step_of_the_default_solver_is_counted(method):
     assert info.history[0] != info.history[1]
     with pytest.warns(rjax.ConvergenceWarning):
         assert method(images, 3, max_iterations=2).info.objective == info.history[1]
+
+
+def test_the_columns_of_angle_2dpca_do_not_depend_on_rounding():
+    """A tolerance under the objective's own rounding makes the steps ever more damped."""
+    plain = rjax.angle_2dpca(stack(), 3).basis
+    for scale in (3, 7, 11, 1e8):
+        model = rjax.angle_2dpca(stack() * np.float32(scale), 3, tolerance=0.0)
+        np.testing.assert_allclose(model.basis, plain, atol=5e-3)
