@@ -125,7 +125,7 @@ class _Changes:
 
     def table(self) -> pd.DataFrame:
         """A row for each change."""
-        return pd.concat(self._chunks)
+        return pd.concat([chunk for chunk in self._chunks if len(chunk)] or self._chunks[:1])
 
     def _ending(self) -> list[str]:
         lost = f"{len(self._lost)} beyond repair, which keep their values: {listing(self._lost)}"

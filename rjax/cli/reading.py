@@ -27,7 +27,7 @@ _LISTED = 30  # names in one message: all of most tables' columns, and not all o
 
 def _size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"(\d+)[x,](\d+)", text)):
-        raise ValueError(f"{text!r} is not HxW, such as 112x92")
+        raise click.BadParameter(f"{text!r} is not HxW, such as 112x92")
     return int(match[1]), int(match[2])
 
 

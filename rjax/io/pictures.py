@@ -15,6 +15,7 @@ from rjax.io.formats import PICTURES, UNSUPPORTED, VIDEOS
 
 File = Path | zipfile.Path
 
+_MOST_OVERLAID = 7  # channels that ImageJ shows as one composite picture
 _EVERY = range(sys.maxsize)
 LUMA = np.array([299, 587, 114])
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -169,9 +170,10 @@ def _tiff(stream: IO[bytes], wanted: Container[int]) -> Iterator[tuple[int, Pict
         if any(tiff.filehandle.read(4)) or count < (tiff.imagej_metadata or {}).get("images", 1):
             raise InputError(f"only {count} of its pages can be found")
         # A plain stack is often saved as if its pages were channels, so those alone prove nothing.
-        channels = tiff.series[0].sizes.get("channel", 1) if tiff.is_imagej or tiff.is_ome else 1
+        series = tiff.series[0] if tiff.is_imagej or tiff.is_ome else None
+        channels = series.shape[series.axes.index("C")] if series and "C" in series.axes else 1
         composite = (tiff.imagej_metadata or {}).get("mode") == "composite"
-        if channels > 1 and (channels < count or composite):
+        if channels > 1 and (channels < count or (composite and channels <= _MOST_OVERLAID)):
             raise InputError(f"its pages are {channels} channels; save each as a file of its own")
         for index in filter(wanted.__contains__, range(count)):
             page = tiff.pages[index].aspage()

@@ -75,7 +75,7 @@ def test_a_bug_is_not_passed_off_as_a_mistake(frames, monkeypatch):
 
 @pytest.mark.parametrize("zeros", [np.zeros, jax.numpy.zeros])
 def test_running_out_of_memory_ends_in_one_line(frames, monkeypatch, zeros):
-    monkeypatch.setattr(rjax, "outliers", lambda *_, **__: np.asarray(zeros((2**28, 2**28))))
+    monkeypatch.setattr(rjax, "outliers", lambda *_, **__: np.asarray(zeros((2**24, 2**23))))
     line = refusal("outliers", frames)
     assert "out of memory" in line
     assert "--resize HxW" in line

@@ -295,8 +295,8 @@ def test_channels_do_not_become_samples(tmp_path, kind):
     tifffile.imwrite(path, stack, metadata={"axes": "TCYX"}, **{kind: True})
     with pytest.raises(InputError, match="2 channels"):
         load_data(path)
-    tifffile.imwrite(path, FRAMES, **{kind: True})
-    np.testing.assert_array_equal(load_data(path).data, FRAMES)
+    tifffile.imwrite(path, frames := np.tile(FRAMES, (2, 1, 1)), **{kind: True})
+    np.testing.assert_array_equal(load_data(path).data, frames)
 
 
 def test_a_picture_beside_the_classes_is_no_class(tmp_path):
