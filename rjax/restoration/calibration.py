@@ -21,6 +21,8 @@ _INDEPENDENT = 4  # the statistics overlap, and raise false alarms as about this
 _BLANK_CONTRAST = 0.005  # of a typical image's structure
 _BLANK_SCORE = 100.0
 _SEAMS = len(SURPRISE_WINDOWS) + np.arange(len(SEAM_WINDOWS))  # their places among the statistics
+_SOFT = np.r_[: len(SURPRISE_WINDOWS), -1]  # surprise and tone
+_SHARP = slice(len(SURPRISE_WINDOWS), -1)  # seams, grain and speckle
 
 
 class Cutoffs(NamedTuple):
@@ -41,10 +43,9 @@ class Cutoffs(NamedTuple):
         return xp.where(self.blank(evidence), xp.maximum(score, _BLANK_SCORE), score)
 
     def soft(self, evidence: Evidence) -> Array:
-        """Which images are flagged, and more for their residuals than for their seams."""
+        """Which images are flagged, and most of all for residuals that are not abrupt."""
         multiples = self._multiples(evidence)
-        seams = multiples[:, _SEAMS].max(1)
-        return (multiples.max(1) > 1) & (multiples.max(1) > seams)
+        return multiples[:, _SOFT].max(1) > multiples[:, _SHARP].max(1, initial=1)
 
     def _multiples(self, evidence: Evidence) -> Array:
         return (evidence.statistics / self.statistics[None]) ** self.powers[None]
