@@ -50,17 +50,21 @@ def judge(clean: np.ndarray, noisy: np.ndarray, hit: np.ndarray, **options: Any)
         return np.sqrt(np.mean((images[:n] - clean)[hit[:n]] ** 2)) if hit[:n].any() else np.nan
 
     return flags(fixed.flagged, hit) | {
-        "sound pixels changed %": 100 * fixed.mask[~hit].mean(),
+        "sound pixels changed %": 100 * share(fixed.mask[~hit]),
         "RMSE before": rmse(noisy),
         "RMSE after": rmse(fixed.data),
     }
 
 
+def share(marks: np.ndarray) -> float:
+    return marks.mean() if marks.size else np.nan
+
+
 def flags(flagged: np.ndarray, hit: np.ndarray) -> dict[str, float]:
     return {
-        "precision": hit[flagged].mean() if flagged.any() and hit.any() else np.nan,
-        "recall": flagged[hit].mean() if hit.any() else np.nan,
-        "false flags %": 100 * flagged[~hit].mean(),
+        "precision": share(hit[flagged]) if hit.any() else np.nan,
+        "recall": share(flagged[hit]),
+        "false flags %": 100 * share(flagged[~hit]),
     }
 
 
