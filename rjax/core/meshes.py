@@ -1,6 +1,7 @@
 """Letting code that knows nothing of meshes run where JAX types its arrays by their sharding."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,12 +18,18 @@ def on_any_mesh(function: Callable[..., Any], arrays: Any) -> Callable[..., Any]
     types = [jax.typeof(leaf) for leaf in jax.tree.leaves(arrays)]
     everywhere = PartitionSpec()
     if varying := frozenset().union(*(each.manual_axis_type.varying for each in types)):
-        # With the check on, every loop would have to declare its constant start as varying.
-        unchecked = jax.shard_map(
-            function, in_specs=everywhere, out_specs=everywhere, axis_names=varying, check_vma=False
-        )
-        return lambda *shares: lax.pcast(unchecked(*shares), tuple(varying), to="varying")
+        return partial(_unchecked, function, tuple(varying))
     for mesh in (jax.sharding.get_abstract_mesh(), *(each.sharding.mesh for each in types)):
         if mesh.explicit_axes:
             return jax.sharding.auto_axes(function, out_sharding=NamedSharding(mesh, everywhere))
     return function
+
+
+def _unchecked(function: Callable[..., Any], varying: tuple[str, ...], *shares: Any) -> Any:
+    """With the check on, every loop would have to declare its constant start as varying."""
+    from jax._src.config import _check_vma  # JAX has no public switch inside a `shard_map`
+
+    with _check_vma(False):
+        # Under the switch an operation's result varies over nothing, like the function's constants.
+        result = function(*jax.tree.map(lambda x: lax.squeeze(x[None], [0]), shares))
+    return lax.pcast(result, varying, to="varying")
