@@ -11,7 +11,8 @@ from tests.helpers import METHODS, assert_finite, close_to, stack
 
 K, STEP = 3, 1e-5
 # These stop on their objective, which fixes a component to about 1e-7: a short step sees noise.
-STEPS = dict.fromkeys(["g2dpca", "joint_norm_2dpca", "tl1_2dpca"], 1e-4)
+# A step in an option, unlike one in the data, can be longer still without crossing a kink.
+STEPS = dict.fromkeys(["g2dpca", "joint_norm_2dpca", "tl1_2dpca"], (1e-4, 1e-3))
 # Where the exact problem has kinks at the solution, the smoothed one is checked.
 SMOOTHED = {name: {"smoothing": 0.5} for name in ("gc2dpca", "pca2d_l1", "pca_l1")}
 SMOOTHED["nuclear_2dpca"] = {"smoothing": 0.5}
@@ -47,9 +48,10 @@ def test_derivative_matches_finite_differences(x64, name):
     measure, point = measure_for(name)
     jacobian = jax.jit(jax.jacrev(measure))(point)
     leaves, structure = jax.tree.flatten(point)
-    rng, step = np.random.default_rng(0), STEPS.get(name, STEP)
+    rng, (in_data, in_option) = np.random.default_rng(0), STEPS.get(name, (STEP, STEP))
     for i, (leaf, slopes) in enumerate(zip(leaves, jax.tree.leaves(jacobian), strict=True)):
         direction = rng.standard_normal(np.shape(leaf)) if np.ndim(leaf) else leaf
+        step = in_data if np.ndim(leaf) else in_option
         ahead, behind = (
             measure(structure.unflatten([*leaves[:i], leaf + h * direction, *leaves[i + 1 :]]))
             for h in (step, -step)
